@@ -1,0 +1,154 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/muster-ops/muster/internal/refusal"
+)
+
+// Heartbeat is the longest that a server leaves a stream silent.
+const Heartbeat = 10 * time.Second
+
+const (
+	// resumeFor is how long a broken stream is tried again: enough for a restart.
+	resumeFor   = 5 * time.Minute
+	resumeEvery = 500 * time.Millisecond
+	silentFor   = 6 * Heartbeat
+)
+
+// Follow yields the stream's items, each once and in order, until the server
+// ends it. A stream that breaks off is resumed after the last item seen, so it
+// outlives a restart of the server. An error is the last thing yielded.
+func (s Stream[Req, Item]) Follow(ctx context.Context, c *Client, req Req) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		f := follower[Req, Item]{client: c, route: Route(s), req: req, yield: yield}
+		if err := f.follow(ctx); err != nil {
+			var none Item
+			yield(none, err)
+		}
+	}
+}
+
+type follower[Req, Item any] struct {
+	client *Client
+	route  Route
+	req    Req
+	yield  func(Item, error) bool
+
+	lastID string
+	// heard is when the server last sent anything but an error.
+	heard time.Time
+}
+
+func (f *follower[Req, Item]) follow(ctx context.Context) error {
+	var reported time.Time
+	for {
+		err := f.connect(ctx)
+		if err != nil && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		passing := refusal.Is(err, refusal.Unavailable) || refusal.Is(err, refusal.TooMany)
+		if !passing || time.Since(f.heard) > resumeFor {
+			return err
+		}
+		if f.client.OnBreak != nil && f.heard.After(reported) {
+			reported = time.Now()
+			f.client.OnBreak(err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(resumeEvery):
+		}
+	}
+}
+
+// connect reads one connection. It returns nil when the stream or its reader is done.
+func (f *follower[Req, Item]) connect(ctx context.Context) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	request, err := newRequest(ctx, f.client, f.route, f.req)
+	if err != nil {
+		return err
+	}
+	if f.lastID != "" {
+		request.Header.Set("Last-Event-ID", f.lastID)
+	}
+	body, err := f.client.send(request, "text/event-stream")
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+
+	silence := time.AfterFunc(silentFor, hangUp)
+	defer silence.Stop()
+	for lines := bufio.NewReader(body); ; {
+		silence.Reset(silentFor)
+		next, err := readEvent(lines)
+		// A slow reader, such as a pager, is not a silent server.
+		silence.Stop()
+		if err != nil {
+			return refusal.Unavailable.Errorf("The connection to %s broke off: %w.", f.client.url, err)
+		}
+		if more, err := f.take(next); !more {
+			return err
+		}
+	}
+}
+
+func (f *follower[Req, Item]) take(next event) (more bool, err error) {
+	if next.name == EventError {
+		var refused Error
+		if err := json.Unmarshal([]byte(next.data), &refused); err != nil {
+			return false, fmt.Errorf("read the stream's error: %w", err)
+		}
+		return false, refused.Err()
+	}
+	if next.name == EventEnd {
+		return false, nil
+	}
+	if next.data != "" {
+		var item Item
+		if err := json.Unmarshal([]byte(next.data), &item); err != nil {
+			return false, fmt.Errorf("read event %s: %w", next.id, err)
+		}
+		f.lastID = next.id
+		if !f.yield(item, nil) {
+			return false, nil
+		}
+	}
+	f.heard = time.Now()
+	return true, nil
+}
+
+// event is one server-sent event. A heartbeat is an empty one.
+type event struct{ id, name, data string }
+
+// readEvent returns only whole events: one that is cut short is an error.
+func readEvent(lines *bufio.Reader) (event, error) {
+	var next event
+	for {
+		line, err := lines.ReadString('\n')
+		if err == io.EOF {
+			err = io.ErrUnexpectedEOF
+		}
+		if line = strings.TrimRight(line, "\r\n"); err != nil || line == "" {
+			return next, err
+		}
+		switch field, value, _ := strings.Cut(line, ": "); field {
+		case "id":
+			next.id = value
+		case "event":
+			next.name = value
+		case "data":
+			next.data = value
+		}
+	}
+}
