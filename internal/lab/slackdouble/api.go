@@ -47,6 +47,7 @@ func (s *Slack) method(name string) (method, bool) {
 		"apps.connections.open":        {"", 100, s.openConnection},
 		"chat.postMessage":             {"chat:write", 300, s.postMessage},
 		"chat.postEphemeral":           {"chat:write", 100, s.postEphemeral},
+		"chat.delete":                  {"chat:write", 50, s.deleteMessage},
 		"chat.update":                  {"chat:write", 50, s.updateMessage},
 		"files.getUploadURLExternal":   {"files:write", 100, s.startUpload},
 		"files.completeUploadExternal": {"files:write", 100, s.completeUpload},

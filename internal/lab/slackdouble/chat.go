@@ -83,10 +83,16 @@ func (s *Slack) postEphemeral(args url.Values) answer {
 	if _, code := s.content(args); code != "" {
 		return refuse(code)
 	}
-	if args.Get("user") == BotUser {
-		return refuse("user_not_in_channel")
-	}
 	return answer{}
+}
+
+func (s *Slack) deleteMessage(args url.Values) answer {
+	m := s.find(args.Get("channel"), args.Get("ts"))
+	if m == nil {
+		return refuse("message_not_found")
+	}
+	s.messages = slices.DeleteFunc(s.messages, func(other *Message) bool { return other == m })
+	return answer{Channel: m.Channel, TS: m.TS}
 }
 
 func (s *Slack) updateMessage(args url.Values) answer {
