@@ -1,0 +1,79 @@
+package store
+
+import "time"
+
+// EventType says what an event records.
+type EventType string
+
+// Events about a run. A note may also be about one step.
+const (
+	EventRunStarted  EventType = "run.started"
+	EventRunFinished EventType = "run.finished" // Name is the final status
+	EventNote        EventType = "note"
+)
+
+// Events about a host, once its stages and any rollback are over.
+const (
+	EventHostSucceeded EventType = "host.succeeded"
+	EventHostFailed    EventType = "host.failed"
+	EventHostStopped   EventType = "host.stopped"
+)
+
+// Events about a step, which is one stage on one host.
+const (
+	EventStarted   EventType = "started"
+	EventOutput    EventType = "output"
+	EventWaiting   EventType = "waiting"  // to be checked again at Until
+	EventRetrying  EventType = "retrying" // to be started afresh at Until
+	EventUnknown   EventType = "unknown"
+	EventSucceeded EventType = "succeeded"
+	EventSkipped   EventType = "skipped"
+	EventFailed    EventType = "failed"
+	EventTolerated EventType = "tolerated" // failed, and the task says to carry on
+	EventCancelled EventType = "cancelled"
+)
+
+// Events that only the engine reads.
+const (
+	EventJournal EventType = "journal" // Data is the token of the host's journal
+	EventSending EventType = "sending" // Name is the command about to be sent
+	EventMemo    EventType = "memo"    // Data is kept under Name
+	EventVar     EventType = "var"     // Data is the value of variable Name
+)
+
+// Private reports whether events of this type are kept from people.
+func (t EventType) Private() bool {
+	return t == EventJournal || t == EventSending || t == EventMemo || t == EventVar
+}
+
+// Event is one item of a run's log. Text and Output may come from a host.
+type Event struct {
+	// Seq is the event's place in the log, from 1.
+	Seq   int64     `json:"seq" bson:"-"`
+	Time  time.Time `json:"time"`
+	Type  EventType `json:"type"`
+	Host  string    `json:"host,omitempty"`
+	Stage string    `json:"stage,omitempty"`
+	// Undo marks an event about the rollback of the step.
+	Undo   bool      `json:"undo,omitempty"`
+	Text   string    `json:"text,omitempty"`
+	Exit   *int      `json:"exit,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+	Name   string    `json:"name,omitempty"`
+	Output Output    `json:"output,omitempty"`
+	// Size is the length of Output, also when that was not loaded.
+	Size int    `json:"size,omitempty"`
+	Data []byte `json:"-"`
+}
+
+// Output is what a step printed. It is stored as bytes and served as text.
+type Output []byte
+
+// MarshalText implements [encoding.TextMarshaler].
+func (o Output) MarshalText() ([]byte, error) { return o, nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (o *Output) UnmarshalText(text []byte) error {
+	*o = append(Output(nil), text...)
+	return nil
+}

@@ -1,0 +1,249 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const (
+	// inlineOutput is the longest output kept beside its event. Longer output is
+	// stored apart, so that reading a run's progress does not load it.
+	inlineOutput = 256
+	// entryBytes keeps an entry well below MongoDB's 16 MB.
+	entryBytes    = 4 << 20
+	eventOverhead = 200
+	entriesAPage  = 500
+)
+
+// ErrFenced means that a later owner has written to the run's log.
+var ErrFenced = errors.New("another replica has taken over the run")
+
+// entry is the events of one write. Its id is the place of the first of them,
+// so of two writers who have read the same log only one can append. That is the
+// store's fence, and it makes each write atomic without a transaction.
+type entry struct {
+	Run, First int64
+	// Epoch is the writer's, or 0 for a note from anyone but the owner.
+	Epoch  int64
+	Events []Event
+	// Spill is the id of the entry's long output, if it has any.
+	Spill string
+}
+
+// spill is an entry's long outputs, in the order of their events.
+type spill struct {
+	ID      string
+	Outputs [][]byte
+}
+
+func logOf(run int64) Query { return Query{Prefix: RunKey(run) + "/"} }
+
+func entryKey(run, first int64) string { return fmt.Sprintf("%s/%010d", RunKey(run), first) }
+
+func (s *Store) entries() Collection[entry] {
+	return collection(s, "events", "log entry", func(e *entry) index { return index{ID: entryKey(e.Run, e.First)} })
+}
+
+func (s *Store) spills() Collection[spill] {
+	return collection(s, "output", "output chunk", func(o *spill) index { return index{ID: o.ID} })
+}
+
+func (e *entry) end() int64 { return e.First + int64(len(e.Events)) - 1 }
+
+// Log is a position in a run's log, from which one goroutine reads or appends.
+type Log struct {
+	store *Store
+	run   int64
+	last  int64
+	// aligned is set once last is known to end an entry.
+	aligned bool
+}
+
+// Log returns a position just after event number after.
+func (s *Store) Log(run, after int64) *Log {
+	return &Log{store: s, run: run, last: after, aligned: after == 0}
+}
+
+// Last is the number of the last event read or appended.
+func (l *Log) Last() int64 { return l.last }
+
+// Read calls each for every event up to the present end of the log. Unless
+// withOutput is set, long output is left out.
+func (l *Log) Read(ctx context.Context, withOutput bool, each func(Event) error) error {
+	return l.readEntries(ctx, func(e *entry) error {
+		if withOutput && e.Spill != "" {
+			if err := l.store.loadSpill(ctx, e); err != nil {
+				return err
+			}
+		}
+		for i, event := range e.Events {
+			if event.Seq = e.First + int64(i); event.Seq > l.last {
+				if err := each(event); err != nil {
+					return err
+				}
+				l.last = event.Seq
+			}
+		}
+		return nil
+	})
+}
+
+func (l *Log) readEntries(ctx context.Context, each func(*entry) error) error {
+	if !l.aligned {
+		q := logOf(l.run)
+		q.Before, q.Descending, q.Limit = entryKey(l.run, l.last+1), true, 1
+		begun, err := l.store.entries().List(ctx, q)
+		if err == nil && len(begun) > 0 {
+			err = each(&begun[0])
+		}
+		if err != nil {
+			return err
+		}
+		l.aligned = true
+	}
+	for {
+		q := logOf(l.run)
+		q.After, q.Limit = entryKey(l.run, l.last), entriesAPage
+		page, err := l.store.entries().List(ctx, q)
+		if err != nil {
+			return err
+		}
+		for i := range page {
+			if err := each(&page[i]); err != nil {
+				l.aligned = false
+				return err
+			}
+			l.last = page[i].end()
+			page[i] = entry{}
+		}
+		if len(page) < entriesAPage {
+			return nil
+		}
+	}
+}
+
+func (s *Store) loadSpill(ctx context.Context, e *entry) error {
+	found, _, err := s.spills().read(ctx, e.Spill)
+	for i := range e.Events {
+		if e.Events[i].Size > inlineOutput && len(found.Outputs) > 0 {
+			e.Events[i].Output, found.Outputs = found.Outputs[0], found.Outputs[1:]
+		}
+	}
+	return err
+}
+
+// ErrBehind means that an earlier owner wrote to the log after it was read.
+var ErrBehind = errors.New("the run's log has grown since it was read")
+
+// Append stores a first part of events as the owner with the given epoch, sets
+// their Seq, and returns how many that was. It also reports whether it passed
+// over notes from [Store.Ask], after which the owner must read the run again.
+//
+// After an outage, call it again with the same events: it recognises a write
+// that went through.
+func (l *Log) Append(ctx context.Context, epoch int64, events []Event) (stored int, asked bool, err error) {
+	e, long := pack(l.run, epoch, events)
+	if len(long.Outputs) > 0 {
+		if err := l.store.spills().Insert(ctx, long); err != nil {
+			return 0, false, err
+		}
+	}
+	for stored == 0 {
+		e.First = l.last + 1
+		switch err := l.store.entries().Insert(ctx, e); {
+		case err == nil:
+			stored, l.last = len(e.Events), e.end()
+			continue
+		case !errors.Is(err, ErrDuplicate):
+			return 0, asked, err
+		}
+		other, err := l.store.entries().Get(ctx, entryKey(l.run, e.First))
+		switch {
+		case err != nil:
+			return 0, asked, err
+		case epoch == 0 || other.Epoch == 0:
+			asked = true
+		case other.Epoch == epoch:
+			stored = len(other.Events)
+		case other.Epoch > epoch:
+			return 0, asked, ErrFenced
+		default:
+			return 0, asked, ErrBehind
+		}
+		l.last = other.end()
+	}
+	for i := range stored {
+		events[i].Seq = e.First + int64(i)
+	}
+	l.store.Announce(TopicRun(l.run), TopicRuns)
+	return stored, asked, nil
+}
+
+// pack makes an entry of as many of the events as fit in one.
+func pack(run, epoch int64, events []Event) (entry, spill) {
+	e, long, size := entry{Run: run, Epoch: epoch}, spill{}, 0
+	for _, event := range events {
+		size += eventOverhead + len(event.Text) + len(event.Output) + len(event.Data)
+		if size > entryBytes && len(e.Events) > 0 {
+			break
+		}
+		if event.Size = len(event.Output); event.Size > inlineOutput {
+			long.Outputs = append(long.Outputs, event.Output)
+			event.Output = nil
+		}
+		e.Events = append(e.Events, event)
+	}
+	if len(long.Outputs) > 0 {
+		long.ID = logOf(run).Prefix + NewID()
+		e.Spill = long.ID
+	}
+	return e, long
+}
+
+// AppendEvents adds events to the end of a run's log, for anyone but its owner.
+func (s *Store) AppendEvents(ctx context.Context, run int64, events ...Event) error {
+	q := logOf(run)
+	q.Descending, q.Limit = true, 1
+	newest, err := s.entries().List(ctx, q)
+	if err != nil {
+		return err
+	}
+	log := s.Log(run, 0)
+	if len(newest) > 0 {
+		log.last = newest[0].end()
+	}
+	for len(events) > 0 {
+		stored, _, err := log.Append(ctx, 0, events)
+		if err != nil {
+			return err
+		}
+		events = events[stored:]
+	}
+	return nil
+}
+
+// DropOutput removes a finished run's output and keeps the rest of its history.
+func (s *Store) DropOutput(ctx context.Context, run int64) error {
+	if err := s.spills().DeleteAll(ctx, logOf(run)); err != nil {
+		return err
+	}
+	err := s.Log(run, 0).readEntries(ctx, func(e *entry) error {
+		if !slices.ContainsFunc(e.Events, func(event Event) bool { return len(event.Output) > 0 }) {
+			return nil
+		}
+		for i := range e.Events {
+			e.Events[i].Output = nil
+		}
+		return s.entries().Put(ctx, *e)
+	})
+	if err != nil {
+		return err
+	}
+	_, err = s.UpdateRun(ctx, run, func(r *Run) error {
+		r.OutputDropped = true
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,49 @@
+package store
+
+import (
+	"context"
+
+	"github.com/muster-ops/muster/internal/refusal"
+)
+
+// The number of records on a page.
+const (
+	DefaultPageSize = 100
+	MaxPageSize     = 10000
+)
+
+// Paging asks for one page of a list.
+type Paging struct {
+	// Cursor is the Next of the page before, or empty for the first page.
+	Cursor string `json:"-" query:"cursor"`
+	Limit  int    `json:"-" query:"limit"`
+}
+
+// Page is part of a list. Next is empty on the last page.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next"`
+}
+
+// Page returns one page of the records that match q.
+func (c Collection[T]) Page(ctx context.Context, q Query, p Paging) (Page[T], error) {
+	if p.Limit < 0 || p.Limit > MaxPageSize {
+		return Page[T]{}, refusal.Invalid.Errorf("The limit %d is out of range. Ask for 1 to %d, and follow next for more.", p.Limit, MaxPageSize)
+	}
+	if p.Limit == 0 {
+		p.Limit = DefaultPageSize
+	}
+	switch {
+	case p.Cursor == "":
+	case q.Descending:
+		q.Before = p.Cursor
+	default:
+		q.After = p.Cursor
+	}
+	q.Limit = p.Limit + 1
+	items, err := c.List(ctx, q)
+	if len(items) <= p.Limit {
+		return Page[T]{Items: items}, err
+	}
+	return Page[T]{Items: items[:p.Limit], Next: c.index(&items[p.Limit-1]).ID}, nil
+}

@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Secret is a value that stages can ask for and nobody can read back.
+type Secret struct {
+	Name    string    `json:"name"`
+	Updated time.Time `json:"updated"`
+	Sealed  []byte    `json:"-"`
+}
+
+// Secrets is the secrets, by name.
+func (s *Store) Secrets() Collection[Secret] {
+	return collection(s, "secrets", "secret", func(v *Secret) index { return index{ID: v.Name} })
+}
+
+// Seal encrypts a value with the store's key.
+func (s *Store) Seal(value string) []byte { return s.box.Seal([]byte(value)) }
+
+// Unseal decrypts what Seal returned.
+func (s *Store) Unseal(sealed []byte) (string, error) {
+	plain, err := s.box.Open(sealed)
+	if err != nil {
+		return "", fmt.Errorf("decrypt a stored value: %w", err)
+	}
+	return string(plain), nil
+}
+
+// SecretValue returns the named secret in clear.
+func (s *Store) SecretValue(ctx context.Context, name string) (string, error) {
+	found, err := s.Secrets().Get(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return s.Unseal(found.Sealed)
+}

@@ -1,0 +1,105 @@
+// Package store holds muster's records and their rules, written once over the
+// document operations of package docdb.
+//
+// A record's stored form is its Go struct as BSON, with field names in lower
+// case. Renaming a field therefore changes the format. The json tags describe
+// the API, not the store.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/secret"
+	"github.com/muster-ops/muster/store/docdb"
+)
+
+// Format is the version of the stored form that this build writes.
+const Format = 1
+
+// Store is an open store. It is safe for concurrent use.
+type Store struct {
+	db       docdb.DB
+	box      *secret.Box
+	id       string
+	watchers watchers
+
+	// line serialises this process's claims on the next run number and ticket.
+	// Unique indexes settle races with other processes.
+	line *semaphore.Weighted
+}
+
+// identity is the one record that says what a store is.
+type identity struct {
+	Format   int
+	StoreID  string
+	KeyCheck []byte
+}
+
+const identityID = "store"
+
+// Open checks db's format and that key is the one its secrets are sealed with.
+// It sets up an empty database. The store takes over closing db.
+func Open(ctx context.Context, db docdb.DB, key string) (*Store, error) {
+	box, err := secret.NewBox(key)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{db: db, box: box, line: semaphore.NewWeighted(1)}
+	meta := collection(s, "meta", "store", func(*identity) index { return index{ID: identityID} })
+	found, err := meta.Upsert(ctx, identityID, func(i *identity, exists bool) error {
+		if exists {
+			return ErrUnchanged
+		}
+		*i = identity{Format: Format, StoreID: rand.Text()[:12], KeyCheck: box.Seal([]byte(identityID))}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	if found.Format > Format {
+		return nil, refusal.Conflict.Errorf("The store has format %d and this muster reads up to %d. Nothing was changed. Run the newer muster that wrote it.", found.Format, Format)
+	}
+	if _, err := box.Open(found.KeyCheck); err != nil {
+		return nil, refusal.Conflict.Errorf("The store was created with another encryption key. Set encryptionKey to that key; every replica needs the same one.")
+	}
+	s.id = found.StoreID
+	return s, nil
+}
+
+// ID tells this store from any other that manages the same hosts.
+func (s *Store) ID() string { return s.id }
+
+// Shared reports whether other processes may be writing to the store.
+func (s *Store) Shared() bool { return s.db.Shared() }
+
+// Ping checks that the store answers.
+func (s *Store) Ping(ctx context.Context) error { return s.db.Ping(ctx) }
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+// OutageError marks a failure of the store itself, as opposed to a missing
+// record or a lost race. The write it interrupted may have happened.
+type OutageError struct{ err error }
+
+func (e *OutageError) Error() string { return e.err.Error() }
+func (e *OutageError) Unwrap() error { return e.err }
+
+// IsOutage reports whether err comes from the store being down or full.
+func IsOutage(err error) bool {
+	_, found := errors.AsType[*OutageError](err)
+	return found
+}
+
+func markOutage(err error) error {
+	if refusal.Is(err, refusal.Unavailable) {
+		return &OutageError{err}
+	}
+	return err
+}
