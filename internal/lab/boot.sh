@@ -60,5 +60,6 @@ fi
 exec $CONFINE env -i PATH="$PATH" sh -c '
 	trap "exit 0" USR1
 	[ ! -x /etc/rc.local ] || /etc/rc.local
-	FAKETIME_SKIP_CMDS=sshd,sshd-session,sshd-auth /usr/sbin/sshd -E /var/log/sshd.log
+	# Under SkewClock, sshd must borrow its shared memory: tidying its own breaks its seccomp rules.
+	FAKETIME_SHARED="/faketime_sem_0 /faketime_shm_0" /usr/sbin/sshd -E /var/log/sshd.log
 	while :; do sleep 86400 & wait $!; done'

@@ -177,12 +177,15 @@ func (h *Host) AddUser(t testing.TB, user User) {
 }
 
 // SkewClock makes programs started from now on see the time shifted. Zero ends that.
+// It is for hosts without systemd, and must end before a reboot.
 func (h *Host) SkewClock(t testing.TB, by time.Duration) {
 	t.Helper()
 	if by == 0 {
 		h.Exec(t, "rm -f /etc/ld.so.preload /etc/faketimerc")
 		return
 	}
-	h.Exec(t, `echo "$1" >/etc/faketimerc; echo /usr/lib/*/faketime/libfaketime.so.1 >/etc/ld.so.preload`,
+	h.Exec(t, `echo "$1" >/etc/faketimerc; library=$(echo /usr/lib/*/faketime/libfaketime.so.1)
+		LD_PRELOAD=$library sh -c 'for f in sem.faketime_sem faketime_shm; do cp /dev/shm/${f}_$$ /dev/shm/${f}_0; done'
+		echo "$library" >/etc/ld.so.preload`,
 		fmt.Sprintf("%+d", int(by.Seconds())))
 }

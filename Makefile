@@ -1,0 +1,46 @@
+# Each target does its own set-up on Debian or Ubuntu. The lab needs root, so sudo is used where it must be.
+
+GO ?= go
+export CGO_ENABLED = 0
+
+# Runs a test binary as root, with the caller's Go toolchain, caches and settings.
+ifneq ($(shell id -u),0)
+AS_ROOT = sudo -E env "PATH=$(PATH)" "GOMODCACHE=$(shell $(GO) env GOMODCACHE)" GOCACHE=/var/cache/muster-lab/go-build
+endif
+
+PROVISION = $(AS_ROOT) internal/lab/provision.sh
+LAB_TEST = $(GO) test -count=1 -timeout=60m $(if $(AS_ROOT),-exec '$(AS_ROOT)')
+RELEASE = $(or $(MUSTER_LAB_RELEASE),bookworm)
+
+.PHONY: build test test-all lint demo chaos lab
+
+build:
+	$(GO) build -trimpath -o bin/muster ./cmd/muster
+
+# Fetches the lab's hosts ahead of the tests, so that progress shows and sudo asks only once.
+lab:
+	@$(GO) mod download
+	@$(PROVISION) root $(RELEASE) >/dev/null
+
+test: lab
+	$(LAB_TEST) ./...
+
+# Adds the second Slurm version and the long rounds.
+test-all: lab
+	MUSTER_LAB_LONG=1 MUSTER_LAB_RELEASE=bookworm $(LAB_TEST) ./...
+	MUSTER_LAB_RELEASE=trixie $(LAB_TEST) ./...
+
+lint:
+	$(GO) vet ./...
+	"$$(command -v golangci-lint || $(PROVISION) tool golangci-lint)" run ./...
+
+# STORE=mongodb uses MongoDB. KEEP=1 leaves everything up until Ctrl-C.
+demo: lab
+	@$(GO) test -c -tags demo -o bin/demo ./e2e/demo
+	@$(AS_ROOT) bin/demo -store=$(or $(STORE),sqlite) -keep=$(if $(KEEP),true,false)
+
+# SEED=N repeats the choice of faults of an earlier round.
+chaos: lab
+	MUSTER_LAB_LONG=1 $(LAB_TEST) -v ./e2e/chaos $(if $(SEED),-args -seed=$(SEED))
+
+include $(wildcard mk/*.mk)
