@@ -1,6 +1,8 @@
 package lab
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -84,10 +86,16 @@ func (h *Host) startAccounting(t testing.TB) {
 	h.Exec(t, `install -d -o mysql /run/mysqld
 		setsid -f mariadbd --user=mysql --innodb-flush-log-at-trx-commit=0 </dev/null &>/var/log/mariadb.log`)
 	h.WaitFor(t, `mariadb -e "grant all on slurm_acct_db.* to slurm@localhost identified by 'lab'"`)
+	// Debian 13's MariaDB client library refuses every result that slurmdbd asks for; Debian 12's works.
+	client, err := filepath.Glob(provide(t, "root", string(Debian12)) + "/usr/lib/*/libmariadb.so.3")
+	must(t, err)
+	library, err := os.ReadFile(client[0])
+	must(t, err)
+	h.WriteFile(t, "/opt/mariadb/libmariadb.so.3", string(library), 0o644)
 	h.Exec(t, `printf '%s\n' DbdHost=localhost SlurmUser=slurm LogFile=/var/log/slurm/slurmdbd.log \
 			StorageType=accounting_storage/mysql StorageUser=slurm StoragePass=lab |
 			install -o slurm -m 600 /dev/stdin /etc/slurm/slurmdbd.conf
-		slurmdbd </dev/null &>/dev/null`)
+		LD_LIBRARY_PATH=/opt/mariadb slurmdbd </dev/null &>/dev/null`)
 	h.WaitFor(t, "</dev/tcp/127.0.0.1/6819")
 	h.Exec(t, "sacctmgr -i add cluster lab; sacctmgr -i add account science; sacctmgr -i add user alice account=science")
 }
