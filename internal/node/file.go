@@ -1,0 +1,59 @@
+package node
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// File is a file to put on a machine.
+type File struct {
+	// Path is absolute. Missing folders are made.
+	Path    string
+	Content string
+	Mode    fs.FileMode
+	// Owner is a user name; root if empty.
+	Owner string
+}
+
+// WriteFile replaces a text file atomically and keeps the original.
+func WriteFile(f File) Action {
+	return Action{
+		script:  "printf %s " + shell.Quote(f.Content) + " | " + f.put() + command("mark", f.Path) + reloadAfter(f.Path),
+		changes: Changes{Files: []string{f.Path}},
+	}
+}
+
+// WriteSecret is WriteFile for any bytes that must not be seen: they travel on
+// standard input and appear in no script or argument list.
+func WriteSecret(f File) Action {
+	return Action{
+		script:  "read -r secret\nhave base64 || die 'base64 is not installed'\nprintf %s \"$secret\" | base64 -d | " + f.put(),
+		stdin:   base64.StdEncoding.EncodeToString([]byte(f.Content)) + "\n",
+		changes: Changes{Files: []string{f.Path}},
+	}
+}
+
+// MakeDirs makes folders that are missing. They are not reverted.
+func MakeDirs(owner string, paths ...string) Action {
+	var script strings.Builder
+	for _, path := range paths {
+		quoted := shell.Quote(path)
+		fmt.Fprintf(&script, "[ -d %s ] || { mkdir -p %[1]s; chown %s %[1]s; }\n", quoted, shell.Quote(owner+":"))
+	}
+	return Action{script: script.String()}
+}
+
+func (f File) put() string {
+	return command("put", f.Path, fmt.Sprintf("%o", f.Mode.Perm()), f.Owner)
+}
+
+func reloadAfter(path string) string {
+	if strings.HasPrefix(path, "/etc/systemd/system/") {
+		return "reload_units\n"
+	}
+	return ""
+}

@@ -1,0 +1,27 @@
+set -eu
+umask 022
+cd /
+export LC_ALL=C
+PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+die() {
+	echo "$*" >&2
+	exit 1
+}
+
+have() {
+	command -v "$1" >/dev/null
+}
+
+systemd() {
+	[ -d /run/systemd/system ]
+}
+
+# processes NAMES prints the /proc folder of each live process whose name
+# matches the pattern NAMES. Processes of containers on this host are left out.
+processes() {
+	for stat in $(grep -lsE "^[0-9]+ \\(($1)\\) [^Z]" /proc/[0-9]*/stat); do
+		dir=${stat%/stat}
+		if [ ! -e "$dir/ns/pid" ] || [ "$dir/ns/pid" -ef /proc/self/ns/pid ]; then echo "$dir"; fi
+	done
+}

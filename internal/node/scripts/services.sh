@@ -1,0 +1,104 @@
+# Each function works on the service that "use" last named.
+use() {
+	unit=$1 process=$2 pidfile=$3
+}
+
+managed() {
+	systemd && systemctl cat "$unit.service" >/dev/null 2>&1
+}
+
+pids() {
+	for dir in $(processes "$process"); do echo "${dir#/proc/}"; done
+	# A stale pid file may name a stranger, so the command line has to agree.
+	if [ -n "$pidfile" ] && [ -s "$pidfile" ]; then
+		pid=$(cat "$pidfile")
+		if grep -qsF "$process" "/proc/$pid/cmdline"; then echo "$pid"; fi
+	fi
+}
+
+running() {
+	[ -n "$(pids)" ] || { systemd && systemctl is-active --quiet "$unit.service"; }
+}
+
+enabled() {
+	systemd && [ "$(systemctl is-enabled "$unit.service" 2>/dev/null)" = enabled ]
+}
+
+# remember notes, the first time only, whether the service ran and was enabled.
+remember() {
+	[ ! -e "$state/services/$unit" ] || return 0
+	was=
+	if running; then was="$was running"; fi
+	if enabled; then was="$was enabled"; fi
+	(umask 077 && mkdir -p "$state/services")
+	echo "$was" >"$state/services/$unit"
+}
+
+remembered() {
+	[ -e "$state/services/$unit" ]
+}
+
+was() {
+	grep -qsw "$1" "$state/services/$unit"
+}
+
+forget() {
+	rm -f "$state/services/$unit" "$state/services/$unit.log"
+}
+
+stop() {
+	if managed; then
+		systemctl stop "$unit.service"
+		systemctl reset-failed "$unit.service" 2>/dev/null || :
+	fi
+	tries=0
+	while left=$(pids) && [ -n "$left" ]; do
+		case $tries in
+		0) kill $left 2>/dev/null || : ;;
+		100) kill -9 $left 2>/dev/null || : ;;
+		150) die "$process does not stop: look at process $left" ;;
+		esac
+		tries=$((tries + 1))
+		sleep 0.05
+	done
+}
+
+# start WAIT USER COMMAND... uses the unit where there is one, and otherwise
+# runs COMMAND, which must put itself in the background.
+start() {
+	wait=$1 user=$2
+	shift 2
+	if managed; then
+		systemctl start $wait "$unit.service" || die "$unit does not start: $(recent)"
+		return
+	fi
+	[ $# -gt 0 ] || die "$unit has no systemd unit on this host"
+	if [ -n "$user" ] && have setpriv; then
+		set -- setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
+	elif [ -n "$user" ]; then
+		set -- runuser -u "$user" -- "$@"
+	fi
+	(umask 077 && mkdir -p "$state/services")
+	"$@" </dev/null >"$state/services/$unit.log" 2>&1 || die "$unit does not start: $(recent)"
+}
+
+enable() {
+	if managed; then systemctl enable --quiet "$unit.service"; fi
+}
+
+disable() {
+	if enabled; then systemctl disable --quiet "$unit.service"; fi
+	if enabled; then die "$unit is still enabled at boot"; fi
+}
+
+reload_units() {
+	if systemd; then systemctl daemon-reload; fi
+}
+
+recent() {
+	if managed; then
+		journalctl --no-pager --quiet -o cat -n 8 -u "$unit.service"
+	else
+		tail -n 8 "$state/services/$unit.log"
+	fi 2>/dev/null || :
+}

@@ -1,0 +1,174 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// The gate is a reservation that keeps users off one node while it is being
+// proved. A drain cannot do that job, for a drained node will not run the test.
+// It has no end, so a node stays closed if muster dies.
+
+// GateName is the name of a node's gate, and of the test jobs that run behind it.
+func GateName(node string) string { return "muster-" + node }
+
+// Reservation is one of the cluster's reservations.
+type Reservation struct {
+	Name string
+	// Nodes is a host list.
+	Nodes string
+	Users []string
+	// Active is false for one that starts later.
+	Active bool
+}
+
+// Holds reports whether the reservation includes the node.
+func (r Reservation) Holds(node string) bool {
+	names, err := hostlist.Expand(r.Nodes)
+	return r.Nodes != "" && (err != nil || slices.Contains(names, node))
+}
+
+const showReservations = "scontrol -o show reservation"
+
+func parseReservations(text string) []Reservation {
+	var reservations []Reservation
+	for line := range strings.Lines(text) {
+		if values := pairs(line); strings.HasPrefix(line, "ReservationName=") {
+			reservations = append(reservations, Reservation{
+				Name: values["ReservationName"], Nodes: values["Nodes"], Users: list(values["Users"]), Active: values["State"] == "ACTIVE",
+			})
+		}
+	}
+	return reservations
+}
+
+func showGate(node string) string { return "ask " + scontrol("-o", "show", "reservation", GateName(node)) }
+
+// createGate lets only user, or the user of the controller's commands, onto the node.
+// OVERLAP lets it lie under a reservation of the site's, such as next month's outage.
+func createGate(node, user string) string {
+	users := `Users="$(id -un)"`
+	if user != "" {
+		users = shell.Quote("Users=" + user)
+	}
+	return "attempt " + scontrol("create", "reservation", "ReservationName="+GateName(node), "Nodes="+node,
+		"StartTime=now", "Duration=infinite", "Flags=IGNORE_JOBS,OVERLAP") + " " + users
+}
+
+func gateClosed(node, complaint, shown string) error {
+	if found := parseReservations(shown); len(found) != 1 || !found[0].Active || found[0].Nodes != node {
+		return fmt.Errorf("the controller did not reserve %s for its test job: %s. Where accounting is enforced, set the pool's testJob to a user with an association",
+			node, oneLine(complaint+" "+shown))
+	}
+	return nil
+}
+
+// CloseGate reserves a node that has a record, for user alone; "" is the user
+// that muster is on the controller. Jobs that are on the node run on.
+func (c *Cluster) CloseGate(ctx context.Context, node, user string) error {
+	if err := CheckName(node); err != nil {
+		return err
+	}
+	out, err := c.call(ctx, "reserve "+node, createGate(node, user), showGate(node))
+	if err != nil {
+		return err
+	}
+	return gateClosed(node, out[0], out[1])
+}
+
+// Enrol makes the placeholder for a dynamic node and closes its gate, so that
+// a slurmd of that name can start without getting jobs. It replaces a
+// placeholder of another size, and refuses a name that a live node has.
+func (c *Cluster) Enrol(ctx context.Context, spec Spec, user string) (*Node, error) {
+	node, err := c.Node(ctx, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	create := ":"
+	switch {
+	case node == nil:
+		create = createPlaceholder(spec)
+	case !node.Placeholder() || node.Static() || !node.State.Understood():
+		return nil, NameInUse(*node)
+	case !spec.matches(*node) || node.State.Has(Drain, InvalidReg):
+		create = "attempt " + scontrol("delete", "ReservationName="+GateName(spec.Name)) + " >/dev/null\n" +
+			"attempt " + scontrol("delete", "NodeName="+spec.Name) + "\n" + createPlaceholder(spec)
+	}
+	out, err := c.call(ctx, "reserve "+spec.Name, create, createGate(spec.Name, user), showNode(spec.Name), showGate(spec.Name))
+	if err != nil {
+		return nil, err
+	}
+	if node = findNode(out[2], spec.Name); node == nil {
+		return nil, whyNotCreated(spec.Name, out[0])
+	}
+	if !node.Placeholder() {
+		return nil, NameInUse(*node)
+	}
+	if node.Shape.CPUs != spec.Shape.CPUs || node.Shape.MemoryMB != spec.Shape.MemoryMB {
+		return nil, fmt.Errorf("the controller kept a placeholder of another size for %s: %s", spec.Name, oneLine(out[0]))
+	}
+	return node, gateClosed(spec.Name, out[1], out[3])
+}
+
+// NameInUse is the error for a spare whose name belongs to a record that is not vacant.
+func NameInUse(node Node) error {
+	if node.foreignHold() && node.Reason != "" {
+		return &ForeignDrainError{Node: node.Name, Reason: node.Reason, By: node.ReasonBy}
+	}
+	return fmt.Errorf("the node name %s is in use: Slurm has it at %s, in the state %s. Rename the host, or remove that node first",
+		node.Name, node.Address, node.State)
+}
+
+// OpenGate lets users onto a node. A gate that is open already is no error.
+func (c *Cluster) OpenGate(ctx context.Context, node string) error {
+	if err := CheckName(node); err != nil {
+		return err
+	}
+	var complaint string
+	attempts := 0
+	// A reservation cannot go while a job that uses it is still pending or finishing.
+	return poll(ctx, func() (bool, error) {
+		script := "attempt " + scontrol("delete", "ReservationName="+GateName(node))
+		if attempts++; attempts > 1 {
+			script = cancelTestJobs(node) + "\n" + script
+		}
+		out, err := c.call(ctx, "release "+node, script, showGate(node))
+		if err != nil || len(parseReservations(out[1])) == 0 {
+			return true, err
+		}
+		if complaint = oneLine(out[0]); attempts > openAttempts {
+			return true, fmt.Errorf("the controller did not delete the reservation %s: %s", GateName(node), complaint)
+		}
+		return false, nil
+	})
+}
+
+// openAttempts is about a minute's worth, for a site's epilog.
+const openAttempts = 64
+
+func cancelTestJobs(node string) string {
+	return "attempt " + shell.Join("scancel", "--name="+GateName(node), "--reservation="+GateName(node)) + " >/dev/null"
+}
+
+// Admit puts a node back into service behind its closed gate, once its slurmd
+// has registered. It lifts muster's own drain and Slurm's automatic "down", and
+// nobody else's.
+func (c *Cluster) Admit(ctx context.Context, name string) error {
+	out, err := c.call(ctx, "read the reservation of "+name, showGate(name))
+	if err != nil {
+		return err
+	}
+	if gateClosed(name, "", out[0]) != nil {
+		return fmt.Errorf("the reservation %s is gone, so %s stays out of service. Run this again", GateName(name), name)
+	}
+	node, err := c.changeable(ctx, name)
+	if err != nil {
+		return err
+	}
+	return c.resume(ctx, node)
+}

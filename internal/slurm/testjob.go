@@ -1,0 +1,149 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// TestJob is a job that proves one node behind its gate.
+type TestJob struct {
+	Node, Partition string
+	// User, Account and QOS may be empty.
+	User, Account, QOS string
+	GPUs               int
+	// Command is a line of shell that must print Want, and so shows that the job
+	// ran on the machine that was meant.
+	Command, Want string
+}
+
+// srunSeconds is how long an interactive test may take before a batch job is tried.
+const srunSeconds = 10
+
+// wrongMachine is the test job's exit code when Command printed something else.
+const wrongMachine = 86
+
+// ErrWrongMachine says that the test job ran, but not on the machine that was meant.
+var ErrWrongMachine = errors.New("the test job ran on another machine: two hosts use this node name. Stop slurmd on the other one")
+
+func (t TestJob) options() []string {
+	options := []string{
+		"--job-name=" + GateName(t.Node), "--reservation=" + GateName(t.Node), "--partition=" + t.Partition,
+		"--nodelist=" + t.Node, "--nodes=1", "--ntasks=1", "--time=1", "--chdir=/tmp",
+	}
+	for _, option := range []string{"--account=" + t.Account, "--qos=" + t.QOS} {
+		if !strings.HasSuffix(option, "=") {
+			options = append(options, option)
+		}
+	}
+	if t.GPUs > 0 {
+		options = append(options, "--gres=gpu:"+strconv.Itoa(t.GPUs))
+	}
+	return options
+}
+
+// Test runs the job and returns its id once Slurm has finished it with exit
+// code 0. It gives up only when ctx ends.
+//
+// It tries srun first, which starts at once where a batch job waits for the
+// scheduler. srun needs the node to connect back to it, which many firewalls
+// forbid, so a batch job has the last word whenever srun does not end in time.
+func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
+	if err := CheckName(t.Node); err != nil {
+		return "", err
+	}
+	check := fmt.Sprintf(`[ "$(%s)" = %s ] || exit %d; echo "passed $SLURM_JOB_ID"`, t.Command, shell.Quote(t.Want), wrongMachine)
+	srun := append([]string{"as", t.User, "timeout", "-s", "KILL", strconv.Itoa(srunSeconds), "srun", "--quiet", "--input=none"}, t.options()...)
+	out, err := c.call(ctx, "run the test job", "status=0\n"+shell.Join(append(srun, "/bin/sh", "-c", check)...)+" </dev/null 2>&1 || status=$?", "echo $status")
+	if err != nil {
+		return "", err
+	}
+	_, id, passed := strings.Cut(out[0], "passed ")
+	switch status := number(out[1]); {
+	case status == 0 && passed:
+		return strconv.Itoa(number(id)), nil
+	case status == wrongMachine:
+		return "", ErrWrongMachine
+	case status == 124 || status == 137:
+		return c.testInBatch(ctx, t, check)
+	default:
+		return "", testRefused(out[0])
+	}
+}
+
+func (c *Cluster) testInBatch(ctx context.Context, t TestJob, check string) (string, error) {
+	sbatch := append([]string{"as", t.User, "sbatch", "--parsable", "--no-requeue", "--output=/dev/null", "--wrap=" + check}, t.options()...)
+	out, err := c.call(ctx, "submit the test job", cancelTestJobs(t.Node), shell.Join(sbatch...)+" 2>&1 || :")
+	if err != nil {
+		return "", err
+	}
+	id := strconv.Itoa(number(out[1][strings.LastIndexByte(out[1], '\n')+1:]))
+	if id == "0" {
+		return "", testRefused(out[1])
+	}
+	var last JobStatus
+	err = poll(ctx, func() (bool, error) {
+		status, err := c.JobStatus(ctx, id)
+		if err == nil {
+			last = status
+		}
+		return last.Ended(), err
+	})
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("test job %s did not finish, and was last %s (%s). Look at slurmd's log on the node: %w", id, last.State, last.Reason, err)
+	case last.ExitCode == wrongMachine:
+		return "", ErrWrongMachine
+	case !last.Succeeded():
+		return "", fmt.Errorf("test job %s ended as %s (%s) with exit code %d. Look at slurmd's log on the node", id, last.State, last.Reason, last.ExitCode)
+	}
+	return id, nil
+}
+
+func testRefused(complaint string) error {
+	fix := "Look at slurmd's log on the node"
+	switch lower := strings.ToLower(complaint); {
+	case strings.Contains(lower, "account"), strings.Contains(lower, "qos"), strings.Contains(lower, "user"), strings.Contains(lower, "permi"):
+		fix = "Set the pool's testJob to a user, account and QOS that may use the partition"
+	case strings.Contains(lower, "communication connection failure"):
+		fix = "Open slurmd's port on the node to the controller"
+	}
+	return fmt.Errorf("the test job failed: %s. %s", oneLine(complaint), fix)
+}
+
+// JobStatus is where one job stands. The controller forgets a job a few minutes after its end.
+type JobStatus struct {
+	State, Reason string
+	ExitCode      int
+	Ends          time.Time
+}
+
+// Ended reports whether the job will not run again.
+func (s JobStatus) Ended() bool {
+	switch s.State {
+	case "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "DEADLINE", "PREEMPTED":
+		return true
+	default:
+		return false
+	}
+}
+
+// Succeeded reports whether the job ran to its end with exit code 0.
+func (s JobStatus) Succeeded() bool { return s.State == "COMPLETED" && s.ExitCode == 0 }
+
+// JobStatus reads one job's state.
+func (c *Cluster) JobStatus(ctx context.Context, id string) (JobStatus, error) {
+	out, err := c.call(ctx, "read job "+id, scontrol("show", "job", id))
+	if err != nil {
+		return JobStatus{}, err
+	}
+	// The first line holds the job's name, which could pose as any key.
+	_, rest, _ := strings.Cut(out[0], "\n")
+	values := pairs(rest)
+	return JobStatus{State: values["JobState"], Reason: values["Reason"], ExitCode: number(values["ExitCode"]), Ends: moment(values["EndTime"])}, nil
+}
