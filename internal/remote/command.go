@@ -1,0 +1,115 @@
+package remote
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// Command is shell text to run on a host. Script and Env travel on the
+// session's stdin: they are in no process's arguments and on no disk.
+type Command struct {
+	// Script means what it means after "ssh host", unless POSIX is set.
+	Script string
+	// Env holds NAME=value pairs.
+	Env []string
+	// Sudo runs the script as root.
+	Sudo bool
+	// Background leaves the script running. The command fails only if the
+	// script does so within a second.
+	Background bool
+	// POSIX runs the script in a POSIX shell whatever the login shell is.
+	POSIX bool
+}
+
+// loginCommand is all that sshd is asked to run, and is valid in Bourne shells,
+// csh and fish. It runs the loader in the login shell if that is bash, which
+// keeps what .bashrc defined, and otherwise in sh.
+const loginCommand = `test "$SHELL" -ef /bin/bash && eval '` + loader + `'; exec /bin/sh -c '` + loader + `'`
+
+// loader evaluates what [load] wrote to its stdin. It skips a line before
+// that, which is a password that sudo did not ask for.
+const loader = `while read -r _m_line; do case $_m_line in _m_read*) break;; esac; done; eval "$_m_line"; exit`
+
+// readRequest reads one request into _m_line, and nothing beyond it. It fails
+// on a request that was cut short, so half a command never runs. Bash reads a
+// known length at once; other shells read a line byte by byte.
+const readRequest = `_m_read() { read -r _m_line && case ${BASH_VERSION-} in ""|[23].*) IFS= read -r _m_line;; *) LC_ALL=C read -rN "$_m_line" _m_line;; esac; }`
+
+// findShells sets _m_sh to the command that starts another shell like this one,
+// and _m_login to the login shell if that is of another kind.
+const findShells = `_m_sh=/bin/sh _m_login=
+if [ -n "$BASH_VERSION" ] && [ "$SHELL" -ef /bin/bash ]; then _m_sh='/bin/bash --norc'
+elif ! [ "$SHELL" -ef /bin/sh ]; then _m_login=$SHELL
+fi
+`
+
+// inLoginShell hands _m_script to a login shell such as zsh or tcsh, through
+// the environment. What its start-up files print is not the script's output.
+const inLoginShell = `case $_m_login in
+'') ;;
+*csh) MUSTER_SCRIPT="unsetenv MUSTER_SCRIPT
+$_m_script" exec "$_m_login" -fc 'eval $MUSTER_SCRIPT:q' ;;
+*fish) MUSTER_SCRIPT="set -e MUSTER_SCRIPT; $_m_script" exec "$_m_login" -c 'eval "$MUSTER_SCRIPT"' ;;
+*) MUSTER_SCRIPT="unset MUSTER_SCRIPT; $_m_script" exec "$_m_login" -c 'exec >&8 2>&9 8>&- 9>&-; eval "$MUSTER_SCRIPT"' 8>&1 9>&2 >/dev/null 2>&1 ;;
+esac
+`
+
+// quoteLine quotes text as one word of a request, with no line break in it.
+func quoteLine(text string) string {
+	return strings.ReplaceAll(shell.Quote(text), "\n", `'"$_m_nl"'`)
+}
+
+// request frames one line of shell for readRequest.
+func request(line string) string {
+	return fmt.Sprintf("%d\n%s\n", len(line)+1, line)
+}
+
+// load returns what the loader needs on its stdin to evaluate text. Whatever
+// follows on stdin is left for text to read.
+func load(text string) string {
+	const defineNewline = `set +eu; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; else _m_nl=${IFS#??}; fi; `
+	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(defineNewline+"eval "+quoteLine(text))
+}
+
+func (c Command) check() error {
+	if strings.ContainsRune(c.Script, 0) {
+		return refusal.Invalid.Errorf("the command holds a NUL byte, which no shell can carry. Remove it")
+	}
+	for _, pair := range c.Env {
+		name, value, found := strings.Cut(pair, "=")
+		if !found || !shell.IsName(name) {
+			return refusal.Invalid.Errorf("%.40q cannot name an environment variable. Use letters, digits and _, and no digit first", name)
+		}
+		if strings.ContainsRune(value, 0) {
+			return refusal.Invalid.Errorf("the value of %s holds a NUL byte, which no environment can carry. Encode it, for example as base64", name)
+		}
+	}
+	return nil
+}
+
+// text returns shell text that runs the command as the present user, in a
+// shell that it may use up.
+func (c Command) text() string {
+	var b strings.Builder
+	b.WriteString("_m_script=" + shell.Quote(c.Script) + "\n")
+	for _, pair := range c.Env {
+		b.WriteString("export " + shell.Quote(pair) + " || exit\n")
+	}
+	if !c.POSIX {
+		b.WriteString(inLoginShell)
+	}
+	b.WriteString(`set --; eval "$_m_script"`)
+	if !c.Background {
+		return b.String()
+	}
+	return "(" + b.String() + "\n) </dev/null &\nsleep 1\nkill -0 $! 2>/dev/null || wait $!"
+}
+
+// inNewShell returns a command line that starts a new shell under prefix, and
+// the input that makes it evaluate text.
+func inNewShell(prefix, text string) (line, input string) {
+	return prefix + `$_m_sh -c '` + loader + `' sh "$_m_login"`, load("_m_login=$1\n" + text)
+}

@@ -1,0 +1,243 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// Why a journal cannot say or do what was asked.
+var (
+	// ErrJournalLost means that nothing is known of the journal's steps.
+	ErrJournalLost = errors.New("the host's record of this run is gone: it has rebooted, or its temporary files were deleted")
+	// ErrStepLost means that a step started, is gone, and left no exit code.
+	ErrStepLost = errors.New("the step started but left no exit code: the shell that watched it was killed")
+	// ErrFenced means that the journal has been opened with a higher fence.
+	ErrFenced = errors.New("a newer owner has taken over this run on the host")
+	// ErrUnconfirmed means that a step may still be running after Stop.
+	ErrUnconfirmed = errors.New("the stop is unconfirmed: the step may still be running")
+)
+
+// staleDays is how long a journal that nobody removed is left untouched.
+const staleDays = 30
+
+// places are the folders that may hold a journal, as shell words, best first.
+// Nothing is executed from them. /dev/shm is last because logind may empty it
+// when the user's last session ends.
+var places = [...]string{"/tmp", "/var/tmp", `"$HOME"`, "/dev/shm"}
+
+var (
+	tokenForm  = regexp.MustCompile(`^([0-3]):([A-Z2-7]+)$`)
+	stepIDForm = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,100}$`)
+)
+
+// JournalSpec names a journal.
+type JournalSpec struct {
+	// Name is unique for each store, run and host.
+	Name string
+	// Fence rises with each new owner. The host refuses lower ones from then on.
+	Fence int64
+	// Resume is the Token of an earlier opening, or empty. Store the token
+	// before the first Exec: without it, lost evidence looks like a new journal.
+	Resume string
+}
+
+// Journal runs steps at most once, and keeps their results on the host until
+// it is removed or the host reboots. It is safe for concurrent use.
+type Journal struct {
+	conn  *Conn
+	token string
+	place string
+	// admit holds the arguments of _m_admit.
+	admit string
+}
+
+// OpenJournal creates or resumes a journal, in one round trip on a pooled
+// connection. It may return ErrFenced or, when resuming, ErrJournalLost.
+func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, error) {
+	if spec.Resume != "" {
+		j, err := c.journal(spec, spec.Resume)
+		if err != nil {
+			return nil, err
+		}
+		if _, err = j.ask(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
+			return nil, err
+		}
+		return j, nil
+	}
+	var line strings.Builder
+	nonce := rand.Text()
+	for i, place := range places {
+		fmt.Fprintf(&line, "_m_create %s %s %s %d %d || ", place, folderName(spec.Name), nonce, spec.Fence, i)
+	}
+	token, err := (&Journal{conn: c}).ask(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	return c.journal(spec, token)
+}
+
+func (c *Conn) journal(spec JournalSpec, token string) (*Journal, error) {
+	parts := tokenForm.FindStringSubmatch(token)
+	if parts == nil {
+		return nil, fmt.Errorf("%w (unreadable token %.40q)", ErrJournalLost, token)
+	}
+	place := places[parts[1][0]-'0']
+	admit := fmt.Sprintf("%s/%s %s %d", place, folderName(spec.Name), parts[2], spec.Fence)
+	return &Journal{conn: c, token: token, place: place, admit: admit}, nil
+}
+
+func folderName(name string) string { return ".muster-journal." + shortHash(name) }
+
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:12])
+}
+
+// stepFile maps any id to a safe file name, and keeps a plain one readable.
+func stepFile(id string) string {
+	if stepIDForm.MatchString(id) {
+		return id
+	}
+	return "+" + shortHash(id)
+}
+
+// Token identifies this journal's evidence, for JournalSpec.Resume.
+func (j *Journal) Token() string { return j.token }
+
+// Exec starts step id unless it has started before, writes its output (stdout
+// and stderr together) from the first byte, and returns its exit code. The same
+// step always gives the same bytes. Its stdin is /dev/null.
+//
+// If ctx ends, or the error is ErrDisconnected, the step goes on: call Exec
+// again to collect it. The other errors to expect are ErrJournalLost,
+// ErrStepLost, ErrFenced and those of Pool.Get. A step that was stopped before
+// it started has exit code 143.
+func (j *Journal) Exec(ctx context.Context, id string, command Command, output io.Writer) (exit int, err error) {
+	text, sudo, err := j.stepText(ctx, command)
+	if err != nil {
+		return 0, err
+	}
+	code, err := j.ask(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
+	if err != nil {
+		return 0, err
+	}
+	if exit, err = strconv.Atoi(code); err != nil {
+		return 0, ErrStepLost
+	}
+	return exit, nil
+}
+
+// stepText returns what the supervisor evaluates in a subshell, and "sudo" if
+// it takes root to stop that.
+func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo string, err error) {
+	if err := command.check(); err != nil {
+		return "", "", err
+	}
+	text = command.text()
+	alone := "exec </dev/null\n" + text
+	var line, input string
+	if command.Sudo {
+		if line, input, err = j.conn.asRoot(ctx, alone); err != nil {
+			return "", "", err
+		}
+	}
+	switch {
+	case line != "":
+		sudo = "sudo"
+	case strings.Contains(command.Script, "$$") || strings.Contains(command.Script, "${$}"):
+		// In a subshell, $$ would be the supervisor.
+		line, input = inNewShell("", alone)
+	default:
+		return text, "", nil
+	}
+	return "printf %s " + shell.Quote(input) + " | " + line, sudo, nil
+}
+
+// Stop ends step id, with SIGTERM and five seconds later SIGKILL, and returns
+// nil only once its process group and descendants are gone. A step that has not
+// started can then never start, and one that has ended is left alone. Every
+// error but ErrFenced wraps ErrUnconfirmed.
+func (j *Journal) Stop(ctx context.Context, id string) error {
+	report, err := j.runStop(ctx, "_m_stop "+j.admit+" "+stepFile(id), false)
+	if groups, found := strings.CutPrefix(report, "survivors "); found {
+		// The step ran under sudo, or called sudo itself.
+		report, err = j.runStop(ctx, "_m_kill "+shell.Join(strings.Fields(groups)...), true)
+	}
+	if err == nil {
+		_, err = j.expect(report, "stopped")
+	}
+	if err == nil || errors.Is(err, ErrFenced) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+}
+
+func (j *Journal) runStop(ctx context.Context, line string, sudo bool) (report string, err error) {
+	marker := newMarker()
+	script := marker.sayFunction() + compact(journalScript+stopScript) + line
+	out, err := j.conn.Run(ctx, Command{Script: script, POSIX: true, Sudo: sudo}, nil)
+	if err != nil {
+		return "", err
+	}
+	if report, err = newReportReader(bytes.NewReader(out.Stdout), marker).next(io.Discard); err != nil {
+		return "", fmt.Errorf("%s said %q", j.conn.target.label(), summary(out.Stderr))
+	}
+	return report, nil
+}
+
+// Close lets go of the journal and keeps its evidence. Between calls a journal
+// holds nothing of its own: its shell waits with the pooled connection.
+func (j *Journal) Close() error { return nil }
+
+// Remove deletes the journal, after which none of its steps can start. One that
+// is already gone is no error. The first removal on a connection also deletes
+// the user's journals that have been untouched for 30 days.
+func (j *Journal) Remove(ctx context.Context) error {
+	line := "_m_remove " + j.admit
+	if j.conn.held().swept.CompareAndSwap(false, true) {
+		line += fmt.Sprintf("; _m_sweep %s %d", j.place, staleDays)
+	}
+	if _, err := j.ask(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
+		return err
+	}
+	return nil
+}
+
+func (j *Journal) ask(ctx context.Context, line, want string, output io.Writer) (string, error) {
+	report, err := j.conn.ask(ctx, line, output)
+	if err != nil {
+		return "", err
+	}
+	return j.expect(report, want)
+}
+
+// expect returns the rest of a report that starts with want, or else its meaning.
+func (j *Journal) expect(report, want string) (string, error) {
+	host := j.conn.target.label()
+	switch word, rest, _ := strings.Cut(report, " "); word {
+	case want:
+		return rest, nil
+	case "nojournal":
+		return "", ErrJournalLost
+	case "fenced":
+		return "", ErrFenced
+	case "lost":
+		return "", ErrStepLost
+	case "survivors":
+		return "", fmt.Errorf("process group %s on %s outlived SIGKILL", rest, host)
+	case "unwritable":
+		return "", refusal.Conflict.Errorf("%s cannot record steps: its temporary folders are full or read-only. Free some space in /tmp", host)
+	}
+	return "", fmt.Errorf("%s gave the unexpected report %.80q", host, report)
+}

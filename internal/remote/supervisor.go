@@ -1,0 +1,182 @@
+package remote
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// How much of a step's output is kept: its first HeadBytes and last TailBytes.
+const (
+	HeadBytes = 1 << 20
+	TailBytes = 64 << 10
+)
+
+var (
+	//go:embed journal.sh
+	journalScript string
+	//go:embed supervisor.sh
+	supervisorScript string
+	//go:embed stop.sh
+	stopScript string
+)
+
+// compact drops the comments and indentation of our scripts.
+func compact(script string) string {
+	var b strings.Builder
+	for line := range strings.Lines(script) {
+		if line = strings.TrimLeft(line, "\t"); line != "\n" && !strings.HasPrefix(line, "#") {
+			b.WriteString(line)
+		}
+	}
+	return b.String()
+}
+
+// supervisor is a session that runs supervisor.sh. It keeps nothing of a journal
+// between requests, so any journal of the connection may use it, one at a time.
+type supervisor struct {
+	*session
+	reports *reportReader
+	// boot is sent ahead of the first request.
+	boot string
+}
+
+func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
+	s, err := c.openSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	marker := newMarker()
+	settings := fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes)
+	return &supervisor{
+		session: s,
+		reports: newReportReader(s, marker),
+		boot:    load(findShells + marker.sayFunction() + settings + compact(journalScript+supervisorScript)),
+	}, nil
+}
+
+// ask has a supervisor evaluate line, and returns its last report. line must be
+// safe to repeat: if an idle supervisor turns out to be dead before it has
+// answered, a new one is asked.
+func (c *Conn) ask(ctx context.Context, line string, output io.Writer) (string, error) {
+	for {
+		s, wasIdle, err := c.takeSupervisor(ctx)
+		if err != nil {
+			return "", err
+		}
+		report, printed, err := c.askOnce(ctx, s, line, output)
+		if err == nil {
+			select {
+			case s.link.shells <- s:
+			default:
+				s.end()
+			}
+			return report, nil
+		}
+		s.end()
+		if !wasIdle || printed || !errors.Is(err, ErrDisconnected) {
+			return "", err
+		}
+	}
+}
+
+func (c *Conn) takeSupervisor(ctx context.Context) (s *supervisor, wasIdle bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, false, err
+	}
+	select {
+	case s = <-c.held().shells:
+		return s, true, nil
+	default:
+		s, err = c.startSupervisor(ctx)
+		return s, false, err
+	}
+}
+
+func (c *Conn) askOnce(ctx context.Context, s *supervisor, line string, output io.Writer) (report string, printed bool, err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	head := &limitedWriter{to: output, left: HeadBytes}
+	sink := &detachableWriter{to: head, fail: fail}
+	var last string
+	tail := boundedBuffer{limit: TailBytes + 1}
+	err = s.await(ctx, func() (err error) {
+		// A failed write shows as the end of the stream, along with any last words.
+		_, _ = io.WriteString(s, s.boot+request(line))
+		if err := c.awaitReady(s); err != nil {
+			return err
+		}
+		for to := io.Writer(sink); ; {
+			if last, err = s.reports.next(to); err != nil {
+				return c.disconnected()
+			}
+			if last == "tail" {
+				to = &tail
+			} else if last != "running" {
+				return nil
+			}
+		}
+	})
+	sink.detach()
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return "", head.left < HeadBytes, err
+	}
+	return last, true, writeTail(output, tail.data)
+}
+
+// awaitReady skips what the login scripts print before a new supervisor starts.
+func (c *Conn) awaitReady(s *supervisor) error {
+	if s.boot == "" {
+		return nil
+	}
+	s.boot = ""
+	var chatter, complaints headBuffer
+	drained := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(&complaints, s.Stderr())
+		close(drained)
+	}()
+	if _, err := s.reports.next(&chatter); err == nil {
+		return nil
+	}
+	if _, exited := <-s.exit; !exited {
+		return c.disconnected()
+	}
+	<-drained
+	return c.noShell(append(chatter, complaints...))
+}
+
+// writeTail writes what followed the head. The host keeps one byte more than
+// TailBytes, whose presence shows that something was left out.
+func writeTail(output io.Writer, tail []byte) (err error) {
+	if len(tail) > TailBytes {
+		const notice = "\n[muster: output left out here; the first %d KiB and the last %d KiB are kept]\n"
+		tail = append(fmt.Appendf(nil, notice, HeadBytes>>10, TailBytes>>10), tail[1:]...)
+	}
+	if len(tail) > 0 {
+		_, err = output.Write(tail)
+	}
+	return err
+}
+
+// limitedWriter drops what passes its limit.
+type limitedWriter struct {
+	to   io.Writer
+	left int
+}
+
+func (w *limitedWriter) Write(p []byte) (int, error) {
+	kept := p[:min(len(p), w.left)]
+	if w.left -= len(kept); len(kept) > 0 {
+		if _, err := w.to.Write(kept); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}

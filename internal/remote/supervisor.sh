@@ -1,0 +1,166 @@
+# The long-lived shell. It evaluates requests from stdin until that closes.
+#
+# Between a step's start and its recorded exit this shell writes nothing to the
+# connection, so neither a stalled nor a broken one can hold up or harm a step.
+
+trap '' HUP
+set -m 2>/dev/null
+case $- in
+*m*) _m_jobs=1 ;;
+*) _m_jobs=; command -v setsid >/dev/null || { echo 'it has neither bash nor setsid'; exit 1; } ;;
+esac
+set +m
+exec 2>/dev/null
+# Before version 5, bash can drop a byte when read times out.
+case $BASH_VERSION in '' | [234].*) _m_quick= ;; *) _m_quick=1 ;; esac
+_m_stat $$
+_m_self="$$ $_m_start" _m_pipes=0
+
+# Opens journal $2 in folder $1, with nonce $3 and fence $4, and reports it as
+# place $5. It fails only if another place should be tried.
+_m_create() {
+	_m_dir=$1/$2.$_m_boot
+	mkdir -m 700 "$_m_dir"
+	[ -O "$_m_dir" ] && [ ! -L "$_m_dir" ] && echo "$4 $3" >>"$_m_dir/owners" || return
+	read -r _m_a _m_c <"$_m_dir/owners"
+	! _m_admit "$1/$2" "$_m_c" "$4" || _m_say open "$5:$_m_c"
+}
+
+_m_resume() {
+	_m_admit "$@" || return
+	if echo "$3 $2" >>"$_m_dir/owners"; then _m_say open; else _m_say unwritable; fi
+}
+
+_m_remove() {
+	_m_admit "$@" || return
+	if rm -rf "$_m_dir"; then _m_say removed; else _m_say unwritable; fi
+}
+
+# Deletes this user's journals in folder $1 that have been untouched for $2 days.
+_m_sweep() {
+	for _m_dir in "$1"/.muster-journal.*; do
+		[ -O "$_m_dir" ] && [ ! -L "$_m_dir" ] || continue
+		_m_a=$(find "$_m_dir" -mtime "-$2") && [ -z "$_m_a" ] && rm -rf "$_m_dir"
+	done
+}
+
+# Runs text $6 as step $4 unless that has a mark, and reports its output and
+# exit code. $5 is "sudo" or empty. Never call this from a condition: that
+# would switch off "set -e" in the step.
+_m_step() {
+	_m_admit "$@" || return
+	_m_at=$_m_dir/$4 _m_pipe=$_m_dir/pipe.$$.$_m_pipes
+	if ! { [ -p "$_m_pipe" ] || mkfifo "$_m_pipe"; } || ! _m_claim "shell $_m_self $5"; then
+		if [ -e "$_m_at.mark" ]; then _m_attach; else _m_say unwritable; fi
+		return
+	fi
+	# The step writes to a pipe, as it would under ssh. Opening it both ways
+	# first keeps the other two from blocking.
+	exec 3<>"$_m_pipe" 4<"$_m_pipe" 3>"$_m_pipe"
+	if [ -n "$_m_jobs" ]; then
+		set -m
+		(set +m; exec </dev/null >&3 2>&3 3>&- 4<&-; eval "$6") &
+		set +m
+	else
+		printf '_m_sh=$1 _m_login=$2\n{ %s\n} </dev/null\n' "$6" 3>&- 4<&- |
+			setsid /bin/sh -s "$_m_sh" "$_m_login" >&3 2>&3 3>&- 4<&- &
+	fi
+	_m_pid=$! _m_have=0
+	exec 3>&-
+	echo "group $_m_pid" >>"$_m_at.mark"
+	if [ -z "$_m_quick" ] || ! _m_short; then _m_long; fi
+	exec 4<&-
+}
+
+# Collects a short step's output without a fork. It fails at a NUL, after 4 KiB
+# or after 0.7 s, having stored _m_have bytes.
+_m_short() {
+	local LC_ALL=C text status
+	IFS= read -r -d '' -n 4096 -t 0.7 -u 4 text
+	status=$? _m_have=${#text}
+	[ -z "$text" ] || printf %s "$text" >>"$_m_at.out"
+	if [ $status = 0 ] && [ "$_m_have" -lt 4096 ]; then
+		printf '\0' >>"$_m_at.out"
+		_m_have=$((_m_have + 1))
+	fi
+	[ $status = 1 ] || return 1
+	wait "$_m_pid"
+	status=$?
+	echo "exit $status" >>"$_m_at.mark"
+	printf %s "$text"
+	_m_say exit $status
+}
+
+# Collects any output in bounded space. tee fills the head until the file size
+# limit stops it, and goes on passing the rest to the tails.
+_m_long() {
+	_m_stat "$_m_pid"
+	echo "born $_m_start" >>"$_m_at.mark"
+	true >>"$_m_at.out"
+	_m_blocks=$((_m_head / 512))
+	[ -z "$BASH_VERSION" ] || shopt -qo posix || _m_blocks=$((_m_head / 1024))
+	(
+		trap '' XFSZ
+		ulimit -f $_m_blocks
+		tee -a "$_m_at.out" <&4 &
+		echo $! >"$_m_at.tee"
+	) | tail -c "+$((_m_head + 1 - _m_have))" | tail -c "$((_m_tail + 1))" >"$_m_at.tail" &
+	_m_collector=$!
+	exec 5<"$_m_at.out"
+	(trap exit TERM; _m_follow) &
+	_m_follower=$!
+	wait "$_m_pid"
+	_m_status=$?
+	# A child left behind may hold the pipe for ever. It gets a second, and
+	# what it prints after that is thrown away.
+	(sleep 1 && read -r _m_a <"$_m_at.tee" && kill -s KILL "$_m_a") >/dev/null &
+	_m_cutter=$!
+	wait "$_m_collector"
+	kill -s KILL "$_m_cutter"
+	cat <&4 >/dev/null &
+	_m_pipes=$((_m_pipes + 1))
+	echo "exit $_m_status" >>"$_m_at.mark"
+	kill "$_m_follower"
+	wait "$_m_follower"
+	_m_exit=$_m_status
+	_m_finish
+}
+
+# Copies output from descriptor 5 until the step has ended or is gone. The
+# report on each round ends this loop when nobody listens any more.
+_m_follow() {
+	_m_round=0
+	while :; do
+		if [ $((_m_round += 1)) -lt 25 ]; then _m_a=0.2; else _m_a=1; fi
+		_m_nap $_m_a >/dev/null &
+		wait $!
+		_m_load
+		[ -z "$_m_exit" ] || return
+		# A mark is empty for a moment after it is made.
+		_m_runs "$_m_shell" "$_m_since" || _m_runs "$_m_group" "$_m_born" ||
+			{ [ -z "$_m_shell" ] && [ $_m_round -lt 25 ]; } || return
+		cat <&5
+		_m_say running || exit
+	done
+}
+
+_m_attach() {
+	true >>"$_m_at.out"
+	exec 5<"$_m_at.out"
+	_m_load
+	[ -n "$_m_exit" ] || { _m_follow; _m_load; }
+	_m_finish
+}
+
+_m_finish() {
+	cat <&5
+	exec 5<&-
+	if [ -s "$_m_at.tail" ]; then
+		_m_say tail
+		cat "$_m_at.tail"
+	fi
+	if [ -n "$_m_exit" ]; then _m_say exit "$_m_exit"; else _m_say lost; fi
+}
+
+_m_say ready
+while _m_read; do eval "$_m_line"; done
