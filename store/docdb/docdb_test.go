@@ -299,7 +299,7 @@ func wantFrozenSnapshot(t *testing.T, db, view docdb.DB) {
 
 // BenchmarkListPage reads a page of 100,000 documents, by ID and by tag.
 func BenchmarkListPage(b *testing.B) {
-	for name, open := range map[string]func(testing.TB) docdb.DB{"sqlite": docdbtest.SQLite} {
+	for name, open := range map[string]func(testing.TB) docdb.DB{"sqlite": docdbtest.SQLite, "mongodb": docdbtest.Mongo} {
 		b.Run(name, func(b *testing.B) {
 			db, docs := open(b), numbered(100_000)
 			for i := range docs {
