@@ -102,10 +102,10 @@ func (t trust) verify(target Target, key ssh.PublicKey) error {
 	}
 	fix := "correct its line in known_hosts"
 	if len(target.HostKeys.Pinned) > 0 {
-		expected, fix = pinnedKeys(target), "have an admin trust its new key"
+		expected, fix = pinnedKeys(target), "check its new key and run: muster host trust "+target.label()
 		vouched = containsKey(expected, bareKey(key))
 	} else if !vouched && len(expected) == 0 {
-		return refusal.Conflict.Errorf("%w: %s shows the key %s, which nothing vouches for. Check it, then have an admin trust it or add it to known_hosts", ErrHostKeyUnknown, target.label(), shown)
+		return refusal.Conflict.Errorf("%w: %s shows the key %s, which nothing vouches for. Check it, then add it to known_hosts or run: muster host trust %[2]s", ErrHostKeyUnknown, target.label(), shown)
 	}
 	if vouched {
 		return nil

@@ -1,0 +1,75 @@
+package remote
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"sync"
+)
+
+// Content is what a file is to hold. One value may be sent to many hosts at
+// once, and is hashed only once.
+type Content struct {
+	size int64
+	open func() (io.ReadCloser, error)
+	sum  func() (string, error)
+}
+
+// NewContent describes size bytes that open can read any number of times.
+func NewContent(size int64, open func() (io.ReadCloser, error)) *Content {
+	c := &Content{size: size, open: open}
+	c.sum = sync.OnceValues(func() (string, error) {
+		hash := sha256.New()
+		err := c.copyTo(hash, nil)
+		return hex.EncodeToString(hash.Sum(nil)), err
+	})
+	return c
+}
+
+// Bytes is content held in memory.
+func Bytes(data []byte) *Content {
+	return NewContent(int64(len(data)), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
+}
+
+// Size returns the content's length.
+func (c *Content) Size() int64 { return c.size }
+
+// SHA256 returns the content's checksum in hexadecimal.
+func (c *Content) SHA256() (string, error) { return c.sum() }
+
+// copyTo writes the content, calling beforeEnd, if set, ahead of the last byte.
+func (c *Content) copyTo(w io.Writer, beforeEnd func() error) error {
+	r, err := c.open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if _, err := io.CopyN(w, r, max(c.size-1, 0)); err != nil {
+		return changedSize(err)
+	}
+	last, err := io.ReadAll(io.LimitReader(r, 2))
+	if err != nil {
+		return err
+	}
+	if int64(len(last)) != min(c.size, 1) {
+		return errSourceChanged
+	}
+	if beforeEnd != nil {
+		if err := beforeEnd(); err != nil {
+			return err
+		}
+	}
+	_, err = w.Write(last)
+	return err
+}
+
+var errSourceChanged = errors.New("the source changed while it was being read. Try again once it is complete")
+
+func changedSize(err error) error {
+	if errors.Is(err, io.EOF) {
+		return errSourceChanged
+	}
+	return err
+}

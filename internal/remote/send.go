@@ -1,0 +1,263 @@
+package remote
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// Upload is a set of files for one folder of a host.
+type Upload struct {
+	// Folder is made if it is missing. A relative one starts at the login's home.
+	Folder string
+	// Files lists a subfolder before what is in it.
+	Files []File
+	// Owner is USER, USER:GROUP or :GROUP. If empty, a replaced file keeps its owner.
+	Owner string
+	Sudo  bool
+	// Confirm, if set, is called at the last moment at which nothing has been
+	// replaced yet, from any goroutine but not after Send returns. An error
+	// from it gives up the upload.
+	Confirm func(context.Context) error
+}
+
+// File is a file or subfolder of an Upload.
+type File struct {
+	// Name is a slash-separated path inside the upload's folder.
+	Name string
+	// Content is nil for a subfolder.
+	Content *Content
+	// Mode holds chmod's bits. If zero, what is already there keeps its mode,
+	// and what is new gets NewMode, or else 0644 or 0755.
+	Mode, NewMode uint32
+}
+
+var ownerForm = regexp.MustCompile(`^([\w][\w.@$-]*)?(:[\w][\w.@$ -]*)?$`)
+
+// CheckOwner refuses what is not USER, USER:GROUP or :GROUP.
+func CheckOwner(owner string) error {
+	if !ownerForm.MatchString(owner) {
+		return refusal.Invalid.Errorf("%q is not an owner. Write USER, USER:GROUP or :GROUP", owner)
+	}
+	return nil
+}
+
+func (u Upload) check() error {
+	if u.Folder == "" || strings.ContainsFunc(u.Folder, unicode.IsControl) {
+		return refusal.Invalid.Errorf("%q cannot be a folder on a host. Give a path without control characters", u.Folder)
+	}
+	for _, file := range u.Files {
+		if !fs.ValidPath(file.Name) || file.Name == "." || strings.ContainsFunc(file.Name, unicode.IsControl) {
+			return refusal.Invalid.Errorf("%q cannot name a file inside %s. Use UTF-8 without control characters", file.Name, u.Folder)
+		}
+	}
+	return CheckOwner(u.Owner)
+}
+
+// WriteFile is Send for one file held in memory. The data travels on stdin,
+// outside any journal, and nobody else can read it before it has its mode and
+// owner, so it may be a secret.
+func (c *Conn) WriteFile(ctx context.Context, name string, data []byte, mode fs.FileMode, owner string, sudo bool) (changed bool, err error) {
+	file := File{Name: path.Base(name), Content: Bytes(data), Mode: uint32(mode.Perm())}
+	count, err := c.Send(ctx, Upload{Folder: path.Dir(name), Files: []File{file}, Owner: owner, Sudo: sudo})
+	return count > 0, err
+}
+
+// Send makes the host's files match the upload, and returns how many it had to
+// change. A file is replaced by a rename, after all have arrived whole with
+// their modes and owners. A symbolic link in a file's place is replaced, not
+// followed. Files that the upload does not name are left alone.
+func (c *Conn) Send(ctx context.Context, upload Upload) (changed int, err error) {
+	if err := upload.check(); err != nil {
+		return 0, err
+	}
+	found, err := c.survey(ctx, upload)
+	if err != nil {
+		return 0, err
+	}
+	changes, err := found.changes(upload)
+	if err != nil {
+		return 0, fmt.Errorf("write to %s on %s: %w", upload.Folder, c.target.label(), err)
+	}
+	batch := len(changes)
+	if !found.hasTar {
+		batch = 1
+	}
+	for some := range slices.Chunk(changes, max(batch, 1)) {
+		if err := c.apply(ctx, upload, some); err != nil {
+			return 0, err
+		}
+	}
+	return len(changes), nil
+}
+
+// change is what one file or folder needs.
+type change struct {
+	File
+	isNew bool
+	// send is false if the content is right already.
+	send  bool
+	mode  uint32
+	owner string // empty for the login's own
+}
+
+func (c *Conn) apply(ctx context.Context, upload Upload, changes []change) error {
+	staging := ".muster-upload." + rand.Text()
+	sent := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.send })
+	confirm := func() error {
+		if upload.Confirm == nil {
+			return nil
+		}
+		return upload.Confirm(ctx)
+	}
+	if len(sent) == 0 || sent[len(sent)-1].Content.size == 0 {
+		// There is no last byte to hold back.
+		if err := confirm(); err != nil {
+			return err
+		}
+	}
+	stdin, feeder := io.Pipe()
+	fed := make(chan struct{})
+	go func() {
+		defer close(fed)
+		feeder.CloseWithError(writeContents(feeder, sent, staging, confirm))
+	}()
+	out, err := c.Run(ctx, Command{Script: applyScript(upload.Folder, changes, sent, staging), Sudo: upload.Sudo, POSIX: true}, stdin)
+	_ = stdin.Close()
+	<-fed
+	if err == nil && out.Exit != 0 {
+		err = refusal.Conflict.Errorf("cannot write to %s on %s: %s. Check the path, the owner and the free space, and whether it takes sudo",
+			upload.Folder, c.target.label(), cmp.Or(summary(out.Stderr), fmt.Sprintf("exit code %d", out.Exit)))
+	}
+	return err
+}
+
+// staged is where a file waits for its rename: in a private folder beside its
+// place, which is on the same file system and passes on the same group and label.
+func staged(name, staging string) string {
+	return "./" + path.Join(path.Dir(name), staging, path.Base(name))
+}
+
+// writeContents writes one file as it is, and several as a tar archive.
+func writeContents(w io.Writer, sent []change, staging string, confirm func() error) error {
+	switch len(sent) {
+	case 0:
+		return nil
+	case 1:
+		return sent[0].Content.copyTo(w, confirm)
+	}
+	archive := newArchive(w)
+	for i, file := range sent {
+		header := tar.Header{Name: staged(file.Name, staging), Size: file.Content.size, Mode: 0o600, Format: tar.FormatGNU}
+		if err := archive.WriteHeader(&header); err != nil {
+			return err
+		}
+		var beforeEnd func() error
+		if i == len(sent)-1 {
+			beforeEnd = confirm
+		}
+		if err := file.Content.copyTo(archive, beforeEnd); err != nil {
+			return fmt.Errorf("send %s: %w", file.Name, err)
+		}
+	}
+	return archive.Close()
+}
+
+// archive writes tar's many small pieces as few SSH packets.
+type archive struct {
+	*tar.Writer
+	buffer *bufio.Writer
+}
+
+func newArchive(w io.Writer) archive {
+	buffer := bufio.NewWriterSize(w, 32<<10)
+	return archive{tar.NewWriter(buffer), buffer}
+}
+
+func (a archive) Close() error { return errors.Join(a.Writer.Close(), a.buffer.Flush()) }
+
+// applyScript stops at the first fault. An archive that was cut short between
+// two files fails at chmod, before anything is renamed.
+func applyScript(folder string, changes, sent []change, staging string) string {
+	var newFolders []string
+	owners, modes, moves := batches{}, batches{}, batches{}
+	stagings := map[string]bool{}
+	for _, c := range changes {
+		at := "./" + c.Name
+		if c.send {
+			at = staged(c.Name, staging)
+			stagings["./"+path.Dir(at)] = true
+			moves.add(shell.Quote("./"+path.Dir(c.Name)+"/"), at)
+		} else if c.isNew {
+			newFolders = append(newFolders, at)
+		}
+		if c.owner != "" {
+			owners.add(shell.Quote(c.owner), at)
+		}
+		modes.add(fmt.Sprintf("%04o", c.mode), at)
+	}
+	private := slices.Sorted(maps.Keys(stagings))
+	receive := ""
+	if len(sent) == 1 {
+		receive = fmt.Sprintf("cat >%s\n[ $(wc -c <%[1]s) = %d ]\n", shell.Quote(staged(sent[0].Name, staging)), sent[0].Content.size)
+	} else if len(sent) > 1 {
+		receive = "tar -xmof -\n"
+	}
+	return "set -e; trap '' PIPE; umask 022\n" +
+		fmt.Sprintf("[ -d %s ] || mkdir -p %[1]s\ncd %[1]s\n", hostPath(folder)) +
+		"tidy() {\n:\n" + eachBatch("rm -rf", private, "") + "}\ntrap tidy EXIT\n" +
+		eachBatch("mkdir -p", newFolders, "") + eachBatch("mkdir -m 700", private, "") + receive +
+		// chown clears the set-user-id bit, so chmod comes second.
+		owners.lines(func(owner string, names []string) string { return eachBatch("chown "+owner, names, "") }) +
+		modes.lines(func(mode string, names []string) string { return eachBatch("chmod "+mode, names, "") }) +
+		moves.lines(func(to string, names []string) string { return eachBatch("mv -f", names, to) })
+}
+
+// batches groups the files that one command can serve.
+type batches map[string][]string
+
+func (b batches) add(key, name string) { b[key] = append(b[key], name) }
+
+func (b batches) lines(format func(key string, names []string) string) string {
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(b)) {
+		text.WriteString(format(key, b[key]))
+	}
+	return text.String()
+}
+
+// eachBatch returns lines of "before NAME... after" that stay below any
+// system's limit on arguments.
+func eachBatch(before string, names []string, after string) string {
+	var text strings.Builder
+	for some := range slices.Chunk(names, 400) {
+		fmt.Fprintf(&text, "%s %s %s\n", before, shell.Join(some...), after)
+	}
+	return text.String()
+}
+
+// hostPath quotes a path so that no command takes it for an option. Commands
+// start in the login's home, also under sudo, so that is what ~ means.
+func hostPath(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		name = "." + name[1:]
+	} else if !path.IsAbs(name) {
+		name = "./" + name
+	}
+	return shell.Quote(name)
+}

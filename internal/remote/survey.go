@@ -1,0 +1,153 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
+)
+
+// A large file is hashed only if its size is right, and by openssl if that is
+// there, which uses the processor's SHA instructions where sha256sum may not.
+const largeFile = 1 << 20
+
+// The file type bits of stat's mode.
+const (
+	typeMask    = 0o170000
+	typeFolder  = 0o040000
+	typeRegular = 0o100000
+)
+
+// survey is what a host already has of an upload.
+type survey struct {
+	hasTar bool
+	// self is "UID:GID" of whoever writes.
+	self  string
+	stats map[string]fileStat
+	sums  map[string]string
+}
+
+type fileStat struct {
+	mode                  uint32
+	uid, gid, user, group string
+}
+
+func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
+	var all, small []string
+	var large strings.Builder
+	hashed := make(chan struct{})
+	go func() { // while the host does the same
+		defer close(hashed)
+		for _, file := range upload.Files {
+			if file.Content != nil && ctx.Err() == nil {
+				_, _ = file.Content.SHA256() // reported when the sum is used
+			}
+		}
+	}()
+	defer func() { <-hashed }()
+	for _, file := range upload.Files {
+		name := "./" + file.Name
+		all = append(all, name)
+		switch {
+		case file.Content == nil:
+		case file.Content.size < largeFile:
+			small = append(small, name)
+		default:
+			fmt.Fprintf(&large, "find %s -prune -type f -size %dc -exec $sum {} +\n", shell.Quote(name), file.Content.size)
+		}
+	}
+	script := `LC_ALL=C; export LC_ALL
+stat -L -c 'self %u:%g' /proc/self/ || exit
+exec 2>/dev/null
+command -v tar >/dev/null && echo tar
+sum=sha256sum; command -v openssl >/dev/null && sum='openssl dgst -sha256 -r'
+cd ` + hostPath(upload.Folder) + " || exit 0\n" +
+		eachBatch("stat -L -c 'stat %f:%u:%g:%U:%G:%n'", all, "") +
+		eachBatch("find", small, fmt.Sprintf("-prune -type f -size -%dc -exec sha256sum {} +", largeFile)) +
+		large.String() + "exit 0"
+	out, err := c.Run(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, nil)
+	if err != nil {
+		return survey{}, err
+	}
+	if out.Exit != 0 {
+		return survey{}, refusal.Conflict.Errorf("cannot look at files on %s: %s. Sending files takes Linux with coreutils or BusyBox", c.target.label(), summary(out.Stderr))
+	}
+	return parseSurvey(string(out.Stdout)), nil
+}
+
+// parseSurvey passes over what it cannot read, which at worst sends a file again.
+func parseSurvey(text string) survey {
+	found := survey{stats: map[string]fileStat{}, sums: map[string]string{}}
+	for line := range strings.SplitSeq(text, "\n") {
+		switch word, rest, _ := strings.Cut(line, " "); {
+		case word == "tar":
+			found.hasTar = true
+		case word == "self":
+			found.self = rest
+		case word == "stat":
+			if f := strings.SplitN(rest, ":", 6); len(f) == 6 {
+				mode, _ := strconv.ParseUint(f[0], 16, 32)
+				found.stats[f[5]] = fileStat{mode: uint32(mode), uid: f[1], gid: f[2], user: f[3], group: f[4]}
+			}
+		case rest == "":
+		case strings.HasPrefix(word, `\`): // the name has its backslashes doubled
+			found.sums[strings.ReplaceAll(rest[1:], `\\`, `\`)] = word[1:]
+		default:
+			found.sums[rest[1:]] = word
+		}
+	}
+	return found
+}
+
+// changes returns what must be done to the files that do not match yet.
+func (s survey) changes(upload Upload) ([]change, error) {
+	var changes []change
+	for _, file := range upload.Files {
+		stat, exists := s.stats["./"+file.Name]
+		c := change{File: file, isNew: !exists, mode: cmp.Or(file.Mode, file.NewMode, 0o755), owner: upload.Owner}
+		wantType, other := uint32(typeFolder), "a folder"
+		if file.Content != nil {
+			sum, err := file.Content.SHA256()
+			if err != nil {
+				return nil, fmt.Errorf("read %s: %w", file.Name, err)
+			}
+			c.send, c.mode = !exists || sum != s.sums["./"+file.Name], cmp.Or(file.Mode, file.NewMode, 0o644)
+			wantType, other = typeRegular, "a plain file"
+		}
+		if exists {
+			if stat.mode&typeMask != wantType {
+				return nil, refusal.Conflict.Errorf("%s is there and is not %s. Move it away or choose another destination", file.Name, other)
+			}
+			c.mode, c.owner = cmp.Or(file.Mode, stat.mode&^typeMask), s.ownerFor(stat, upload.Owner, c.send)
+		}
+		if c.isNew || c.send || c.owner != "" || c.mode != stat.mode&^typeMask {
+			changes = append(changes, c)
+		}
+	}
+	return changes, nil
+}
+
+// ownerFor returns chown's argument for something that exists, or "" if it
+// needs none. A replacement keeps whichever of user and group is not asked for,
+// as far as the writer can: only root can give a file away.
+func (s survey) ownerFor(stat fileStat, asked string, replaced bool) string {
+	user, group, _ := strings.Cut(asked, ":")
+	if replaced {
+		uid, gid, _ := strings.Cut(s.self, ":")
+		if user == "" && uid == "0" && stat.uid != uid {
+			user = stat.uid
+		}
+		if group == "" && (uid == "0" || stat.uid == uid) && stat.gid != gid {
+			group = stat.gid
+		}
+		return strings.TrimSuffix(user+":"+group, ":")
+	}
+	if (user == "" || user == stat.user || user == stat.uid) && (group == "" || group == stat.group || group == stat.gid) {
+		return ""
+	}
+	return asked
+}
