@@ -23,8 +23,8 @@ const answerTimeout = 2 * time.Minute
 type Client struct {
 	url, token string
 	http       *http.Client
-	// OnBreak, if set, is told once each time a stream breaks off and the
-	// client starts trying to resume it.
+	// OnBreak, if set, is told once each time a stream breaks off and cannot
+	// be resumed at the first try.
 	OnBreak func(error)
 }
 

@@ -50,6 +50,7 @@ type follower[Req, Item any] struct {
 func (f *follower[Req, Item]) follow(ctx context.Context) error {
 	var reported time.Time
 	for {
+		tried := time.Now()
 		err := f.connect(ctx)
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
@@ -58,7 +59,8 @@ func (f *follower[Req, Item]) follow(ctx context.Context) error {
 		if !passing || time.Since(f.heard) > resumeFor {
 			return err
 		}
-		if f.client.OnBreak != nil && f.heard.After(reported) {
+		// Servers close old streams as a matter of course; only a failed return is news.
+		if f.client.OnBreak != nil && f.heard.Before(tried) && f.heard.After(reported) {
 			reported = time.Now()
 			f.client.OnBreak(err)
 		}
