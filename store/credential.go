@@ -17,11 +17,11 @@ type Login struct {
 
 // LoginSecrets is the part of a login that is stored encrypted.
 type LoginSecrets struct {
-	Password     string `json:"password,omitempty"`
-	SSHKey       string `json:"sshKey,omitempty"`
-	Passphrase   string `json:"passphrase,omitempty"`
-	Certificate  string `json:"certificate,omitempty"`
-	SudoPassword string `json:"sudoPassword,omitempty"`
+	Password     string `json:"password,omitempty" yaml:"password"`
+	SSHKey       string `json:"sshKey,omitempty" yaml:"sshKey"`
+	Passphrase   string `json:"passphrase,omitempty" yaml:"passphrase"`
+	Certificate  string `json:"certificate,omitempty" yaml:"certificate"`
+	SudoPassword string `json:"sudoPassword,omitempty" yaml:"sudoPassword"`
 }
 
 // Credential is a named login that hosts refer to.

@@ -20,6 +20,8 @@ type Host struct {
 	Jump string `json:"jump,omitempty"`
 	// HostKeys are the pinned SSH host keys, in authorized_keys form.
 	HostKeys []string `json:"hostKeys,omitempty"`
+	// Variables is the sealed JSON of the host's inventory variables, for playbooks.
+	Variables []byte `json:"-"`
 	// Source names the inventory that the host came from, if any.
 	Source   string    `json:"source,omitempty"`
 	MinionID string    `json:"minionId,omitempty"`
