@@ -88,9 +88,9 @@ func (p *Pool) dial(ctx context.Context, target Target, logIn bool, judge func(s
 }
 
 // waitToDial returns when a dial may start, with the function that ends it.
-func (p *Pool) waitToDial(ctx context.Context, target Target) (done func(), err error) {
+func (p *Pool) waitToDial(ctx context.Context, target Target) (_ func(), err error) {
 	var held []func()
-	done = func() {
+	done := func() {
 		for _, leave := range held {
 			leave()
 		}
