@@ -1,0 +1,62 @@
+package salt
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster-ops/muster/internal/refusal"
+)
+
+// Finding is the outcome of one check. Detail is what was seen or, if the
+// check failed, the cause and the fix.
+type Finding struct {
+	Name   string
+	OK     bool
+	Detail string
+}
+
+// Check tries each kind of request that muster makes, and changes nothing. It
+// cannot try deleting a key, since even deleting none disturbs every minion.
+func (m *Master) Check(ctx context.Context) []Finding {
+	var findings []Finding
+	report := func(name, detail string, err error) {
+		if err != nil {
+			detail = err.Error()
+		}
+		findings = append(findings, Finding{Name: name, OK: err == nil, Detail: detail})
+	}
+
+	held, err := m.AllKeys(ctx)
+	count := map[State]int{}
+	for _, h := range held {
+		count[h.State]++
+	}
+	report("list keys", fmt.Sprintf("%d accepted, %d pending, %d rejected", count[Accepted], count[Pending], count[Rejected]), err)
+	if err != nil {
+		return findings // the rest would fail for the same reason
+	}
+	key, err := m.Key(ctx)
+	report("master key", key.Fingerprint(), err)
+	version, err := m.Version(ctx)
+	report("master version", version, err)
+	// No minion can have this id: Salt refuses one with a slash in it.
+	report("accept keys", "allowed", m.via.acceptKeys(ctx, "muster/doctor"))
+
+	target := []string{"muster-doctor"}
+	for _, id := range slices.Sorted(maps.Keys(held)) {
+		if held[id].State == Accepted && CheckID(id) == nil {
+			target = []string{id}
+			break
+		}
+	}
+	_, err = m.via.ask(ctx, target, time.Second, "test.ping")
+	report("send pings", "allowed", err)
+	if _, err = m.Results(ctx, "20000101000000000000", Job{}); refusal.Is(err, refusal.NotFound) {
+		err = nil
+	}
+	report("read job results", "allowed", err)
+	return findings
+}
