@@ -1,6 +1,44 @@
 package store
 
-// Node is a host's membership of a pool. It is zero for any other host.
+import (
+	"time"
+
+	"github.com/muster-ops/muster/internal/node"
+)
+
+// NodeState is how far a host belongs to a pool.
+type NodeState string
+
+// The states of a host that is not simply spare.
+const (
+	// NodeJoining is a host that a run is working on. Users cannot reach it yet.
+	NodeJoining NodeState = "joining"
+	NodeJoined  NodeState = "joined"
+	// NodeStuck is a host whose rollback could not be finished. Naming it in a scale-up finishes it.
+	NodeStuck NodeState = "stuck"
+)
+
+// Node is a host's membership of a pool. For a spare, all but Failures is zero.
 type Node struct {
-	Pool string `json:"pool"`
+	Pool    string `json:"pool,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	// Name is what Slurm calls the node.
+	Name  string    `json:"name,omitempty"`
+	State NodeState `json:"state,omitempty"`
+	// Run is the run that joined the host, and Since is when State last changed.
+	Run   int64     `json:"run,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Changes is what muster changed on the host, by part, such as "salt". Each
+	// is stored before it is made, and removed once it has been reverted.
+	Changes map[string]node.Changes `json:"-"`
+	// Failures counts the joins that were rolled back since the last that was not.
+	Failures int `json:"failures,omitempty"`
+}
+
+// key is unique among hosts, so that two can never take one node name.
+func (n Node) key() string {
+	if n.Name == "" {
+		return ""
+	}
+	return "node/" + n.Cluster + "/" + n.Name
 }
