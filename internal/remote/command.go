@@ -51,7 +51,8 @@ fi
 const inLoginShell = `case $_m_login in
 '') ;;
 *csh) MUSTER_SCRIPT="unsetenv MUSTER_SCRIPT
-$_m_script" exec "$_m_login" -fc 'eval $MUSTER_SCRIPT:q' ;;
+$_m_script
+" exec "$_m_login" -fc 'eval $MUSTER_SCRIPT:q' ;;
 *fish) MUSTER_SCRIPT="set -e MUSTER_SCRIPT; $_m_script" exec "$_m_login" -c 'eval "$MUSTER_SCRIPT"' ;;
 *) MUSTER_SCRIPT="unset MUSTER_SCRIPT; $_m_script" exec "$_m_login" -c 'exec >&8 2>&9 8>&- 9>&-; eval "$MUSTER_SCRIPT"' 8>&1 9>&2 >/dev/null 2>&1 ;;
 esac

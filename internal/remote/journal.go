@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -70,7 +69,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 		if err != nil {
 			return nil, err
 		}
-		if _, err = j.ask(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
+		if _, err = j.conn.askFor(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
 			return nil, err
 		}
 		return j, nil
@@ -80,7 +79,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 	for i, place := range places {
 		fmt.Fprintf(&line, "_m_create %s %s %s %d %d || ", place, folderName(spec.Name), nonce, spec.Fence, i)
 	}
-	token, err := (&Journal{conn: c}).ask(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
+	token, err := c.askFor(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +127,7 @@ func (j *Journal) Exec(ctx context.Context, id string, command Command, output i
 	if err != nil {
 		return 0, err
 	}
-	code, err := j.ask(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
+	code, err := j.conn.askFor(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
 	if err != nil {
 		return 0, err
 	}
@@ -164,38 +163,6 @@ func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo str
 	return "printf %s " + shell.Quote(input) + " | " + line, sudo, nil
 }
 
-// Stop ends step id, with SIGTERM and five seconds later SIGKILL, and returns
-// nil only once its process group and descendants are gone. A step that has not
-// started can then never start, and one that has ended is left alone. Every
-// error but ErrFenced wraps ErrUnconfirmed.
-func (j *Journal) Stop(ctx context.Context, id string) error {
-	report, err := j.runStop(ctx, "_m_stop "+j.admit+" "+stepFile(id), false)
-	if groups, found := strings.CutPrefix(report, "survivors "); found {
-		// The step ran under sudo, or called sudo itself.
-		report, err = j.runStop(ctx, "_m_kill "+shell.Join(strings.Fields(groups)...), true)
-	}
-	if err == nil {
-		_, err = j.expect(report, "stopped")
-	}
-	if err == nil || errors.Is(err, ErrFenced) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
-}
-
-func (j *Journal) runStop(ctx context.Context, line string, sudo bool) (report string, err error) {
-	marker := newMarker()
-	script := marker.sayFunction() + compact(journalScript+stopScript) + line
-	out, err := j.conn.Run(ctx, Command{Script: script, POSIX: true, Sudo: sudo}, nil)
-	if err != nil {
-		return "", err
-	}
-	if report, err = newReportReader(bytes.NewReader(out.Stdout), marker).next(io.Discard); err != nil {
-		return "", fmt.Errorf("%s said %q", j.conn.target.label(), summary(out.Stderr))
-	}
-	return report, nil
-}
-
 // Close lets go of the journal and keeps its evidence. Between calls a journal
 // holds nothing of its own: its shell waits with the pooled connection.
 func (j *Journal) Close() error { return nil }
@@ -208,23 +175,23 @@ func (j *Journal) Remove(ctx context.Context) error {
 	if j.conn.held().swept.CompareAndSwap(false, true) {
 		line += fmt.Sprintf("; _m_sweep %s %d", j.place, staleDays)
 	}
-	if _, err := j.ask(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
+	if _, err := j.conn.askFor(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
 		return err
 	}
 	return nil
 }
 
-func (j *Journal) ask(ctx context.Context, line, want string, output io.Writer) (string, error) {
-	report, err := j.conn.ask(ctx, line, output)
+func (c *Conn) askFor(ctx context.Context, line, want string, output io.Writer) (string, error) {
+	report, err := c.ask(ctx, line, output)
 	if err != nil {
 		return "", err
 	}
-	return j.expect(report, want)
+	return c.expect(report, want)
 }
 
 // expect returns the rest of a report that starts with want, or else its meaning.
-func (j *Journal) expect(report, want string) (string, error) {
-	host := j.conn.target.label()
+func (c *Conn) expect(report, want string) (string, error) {
+	host := c.target.label()
 	switch word, rest, _ := strings.Cut(report, " "); word {
 	case want:
 		return rest, nil

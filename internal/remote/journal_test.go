@@ -283,8 +283,9 @@ func TestJournal(t *testing.T) {
 	})
 
 	subtest("a missing home and a noexec, then full, /tmp do no harm", func(t *testing.T) {
-		s := s.another(t, "odd")
-		s.host.Exec(t, "rm -rf /home/alice; mount -t tmpfs -o noexec,size=64k,mode=1777 tmpfs /tmp")
+		s := s.another(t, "odd", "AuthorizedKeysFile /etc/ssh/keys")
+		s.host.Exec(t, "cp /home/alice/.ssh/authorized_keys /etc/ssh/keys; chmod 644 /etc/ssh/keys; rm -rf /home/alice")
+		s.host.Exec(t, "mount -t tmpfs -o noexec,size=64k,mode=1777 tmpfs /tmp")
 		conn := s.connect(t, "alice")
 		j := open(t, conn, 1, "")
 		wantStep(t, j, script("pwd"), "/\n", 0)

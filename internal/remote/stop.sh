@@ -45,7 +45,9 @@ _m_stop() {
 	# A step that is only just starting has no group yet.
 	_m_round=0
 	while _m_load; [ -z "$_m_exit" ] && [ $((_m_round += 1)) -le 25 ]; do
-		[ -z "$_m_group" ] || ! _m_stat "$_m_group" || [ "$_m_pgrp" = "$_m_group" ] && [ -n "$_m_group" ] && break
+		if [ -n "$_m_group" ]; then
+			_m_stat "$_m_group" && [ "$_m_pgrp" != "$_m_group" ] || break
+		fi
 		_m_nap 0.2
 	done
 	if [ -n "$_m_exit" ]; then

@@ -1,0 +1,139 @@
+package remote_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/muster-ops/muster/internal/lab"
+	"github.com/muster-ops/muster/internal/remote"
+)
+
+func file(name, content string) remote.File {
+	return remote.File{Name: name, Content: remote.Bytes([]byte(content))}
+}
+
+func wantSent(t *testing.T, conn *remote.Conn, upload remote.Upload, want int) {
+	t.Helper()
+	changed, err := conn.Send(t.Context(), upload)
+	must(t, err)
+	equal(t, changed, want)
+}
+
+func fetch(t *testing.T, conn *remote.Conn, from string, sudo bool) (map[string]string, error) {
+	t.Helper()
+	files := map[string]string{}
+	return files, conn.Fetch(t.Context(), from, sudo, func(name string, content io.Reader) error {
+		data, err := io.ReadAll(content)
+		files[name] = string(data)
+		return err
+	})
+}
+
+func TestFiles(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.host.AddUser(t, lab.User{Name: "sue", Shell: "tcsh", Sudo: lab.SudoWithoutPassword})
+	root, sue := s.connect(t, "root"), s.connect(t, "sue")
+	stat := func(path string) string { return s.host.Exec(t, `stat -c '%a %U:%G' "$1"`, path) }
+
+	t.Run("a file gets its mode and owner, and keeps them when replaced", func(t *testing.T) {
+		for _, want := range []bool{true, false} {
+			changed, err := sue.WriteFile(t.Context(), "/etc/new/key", []byte("\x00secret"), 0o400, "alice:root", true)
+			must(t, err)
+			equal(t, changed, want)
+		}
+		equal(t, stat("/etc/new/key"), "400 alice:root")
+		wantSent(t, sue, remote.Upload{Folder: "/etc/new", Files: []remote.File{file("key", "\x00Secret")}, Sudo: true}, 1)
+		equal(t, s.host.ReadFile(t, "/etc/new/key"), "\x00Secret")
+		equal(t, stat("/etc/new/key"), "400 alice:root")
+
+		inode := s.host.Exec(t, "stat -c %i /etc/new/key")
+		same := file("key", "\x00Secret")
+		same.Mode = 0o4750
+		wantSent(t, root, remote.Upload{Folder: "/etc/new", Files: []remote.File{same}, Owner: "sue"}, 1)
+		equal(t, stat("/etc/new/key"), "4750 sue:root")
+		equal(t, s.host.Exec(t, "stat -c %i /etc/new/key"), inode)
+		equal(t, s.host.Exec(t, "ls -A /etc/new"), "key")
+	})
+
+	roundTrip := func(t *testing.T, conn *remote.Conn) {
+		want := map[string]string{"empty": "", "large": strings.Repeat("0123456789", 200_000)}
+		upload := remote.Upload{Folder: "~/a tree", Files: []remote.File{{Name: "sub", NewMode: 0o700}, {Name: "sub/void"}}}
+		for _, name := range []string{"-rf", "it's $(odd) *", `back\slash`, "sub/世界", "sub/" + strings.Repeat("n", 200), "a:b"} {
+			want[name] = name
+		}
+		for i := range 900 {
+			want[fmt.Sprint("sub/f", i)] = fmt.Sprint(i)
+		}
+		for name, content := range want {
+			upload.Files = append(upload.Files, file(name, content))
+		}
+		wantSent(t, conn, upload, len(upload.Files))
+		wantSent(t, conn, upload, 0)
+		run(t, conn, `cd "a tree" && echo 9 >sub/f7 && printf x | dd of=large conv=notrunc status=none`)
+		wantSent(t, conn, upload, 2)
+		equal(t, run(t, conn, `stat -c %a "a tree/sub" "a tree/sub/void" "a tree/empty"`), "700\n755\n644")
+		got, err := fetch(t, conn, "a tree", false)
+		must(t, err)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatalf("%.2000s", diff)
+		}
+	}
+	t.Run("a folder arrives, only its changes are sent again, and it comes back", func(t *testing.T) { roundTrip(t, sue) })
+	t.Run("the same with BusyBox's tools", func(t *testing.T) {
+		s := s.another(t, "busybox")
+		s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash"})
+		s.host.Exec(t, `rm -f /usr/bin/openssl; for tool in tar stat find sha256sum mv wc chmod tee tail cat; do ln -sf /bin/busybox /usr/bin/$tool; done`)
+		conn := s.connect(t, "ash")
+		roundTrip(t, conn)
+		wantStep(t, open(t, conn, 1, ""), script("seq 170000"), sequence(170000), 0)
+
+		s.host.Exec(t, "rm /usr/bin/tar")
+		wantSent(t, conn, remote.Upload{Folder: "notar", Files: []remote.File{file("a", "1"), {Name: "d"}, file("d/b", "2")}}, 3)
+		equal(t, run(t, conn, "cat notar/a notar/d/b"), "12")
+	})
+
+	t.Run("an upload that fails leaves the old files and no litter", func(t *testing.T) {
+		s.host.Exec(t, "mkdir /small; mount -t tmpfs -o size=256k tmpfs /small; echo old >/small/a; mkdir /small/dir")
+		shrunk := remote.File{Name: "b", Content: remote.NewContent(9, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(nil)), nil })}
+		fenced := func(context.Context) error { return errors.New("not the owner") }
+		for cause, upload := range map[string]remote.Upload{
+			"No space":         {Files: []remote.File{file("a", strings.Repeat("x", 3<<20))}},
+			"tar":              {Files: []remote.File{file("a", "new"), file("b", strings.Repeat("x", 3<<20))}},
+			"nobody-here":      {Files: []remote.File{file("a", "new")}, Owner: "nobody-here"},
+			"source changed":   {Files: []remote.File{file("a", "new"), shrunk}},
+			"not a plain file": {Files: []remote.File{file("a", "new"), file("dir", "new")}},
+			"cannot name":      {Files: []remote.File{file("../a", "new")}},
+			"not the owner":    {Files: []remote.File{file("a", "new")}, Confirm: fenced},
+			"the owner":        {Files: []remote.File{file("a", strings.Repeat("x", 64<<10)), file("b", "new")}, Confirm: fenced},
+		} {
+			upload.Folder = "/small"
+			_, err := root.Send(t.Context(), upload)
+			wantError(t, err, nil, cause)
+			s.host.WaitFor(t, `[ "$(ls -A /small | xargs)" = 'a dir' ]`)
+			equal(t, s.host.ReadFile(t, "/small/a"), "old\n")
+		}
+		_, err := sue.WriteFile(t.Context(), "/etc/motd", nil, 0o644, "", false)
+		wantError(t, err, nil, "Permission denied", "sudo")
+	})
+
+	t.Run("fetching needs the right to read", func(t *testing.T) {
+		s.host.WriteFile(t, "/srv/private", "for root\x00", 0o600)
+		_, err := fetch(t, sue, "/srv/private", false)
+		wantError(t, err, nil, "Permission denied")
+		_, err = fetch(t, sue, "/srv", false)
+		wantError(t, err, nil, "Permission denied")
+		_, err = fetch(t, sue, "/srv/missing", true)
+		wantError(t, err, nil, "no such file")
+		got, err := fetch(t, sue, "/srv/private", true)
+		must(t, err)
+		equal(t, got[""], "for root\x00")
+	})
+}
