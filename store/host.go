@@ -25,6 +25,7 @@ type Host struct {
 	// Source names the inventory that the host came from, if any.
 	Source   string    `json:"source,omitempty"`
 	MinionID string    `json:"minionId,omitempty"`
+	Salt     HostSalt  `json:"-"`
 	Facts    Facts     `json:"facts,omitzero"`
 	Node     Node      `json:"node,omitzero"`
 	Added    time.Time `json:"added"`
@@ -72,6 +73,10 @@ func (s *Store) Hosts() Collection[Host] {
 		at.tag(HostsBehind, h.Jump)
 		at.tag(HostsFromSource, h.Source)
 		at.tag(HostsInPool, h.Node.Pool)
+		at.tag(HostsWithMinion, h.Salt.ID)
+		if key := h.Node.key(); key != "" {
+			at.Unique = append(at.Unique, key)
+		}
 		return at
 	})
 }
