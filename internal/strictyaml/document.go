@@ -1,0 +1,280 @@
+// Package strictyaml reads the YAML files that people write. It reports every
+// mistake with its line and its fix, and never changes what a value means: text
+// such as 1.10 or 0644 reaches a string field as typed.
+package strictyaml
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"gopkg.in/yaml.v3"
+
+	"github.com/muster-ops/muster/internal/refusal"
+)
+
+const (
+	// MaxBytes is the size of the largest file accepted.
+	MaxBytes = 2 << 20
+	// MaxDepth is how deep lists and mappings may nest.
+	MaxDepth = 64
+	// maxExpanded bounds a file's size once its aliases are written out.
+	maxExpanded = 2 * MaxBytes
+)
+
+// Document is a parsed file and the problems found in it so far.
+type Document struct {
+	Problems Problems
+	// Root is the top value. In an empty file it is null.
+	Root *yaml.Node
+	// Expand, if set, rewrites each scalar value before it is decoded.
+	Expand func(value string) (string, error)
+
+	lines []string
+	// keysAt remembers the valid keys by path, to spot one indented too far.
+	keysAt map[string][]string
+}
+
+// Unmarshal decodes text into the value that into points to, as Decode does.
+func Unmarshal(text string, into any) error {
+	doc, err := Parse(text)
+	if err != nil {
+		return err
+	}
+	doc.Decode(doc.Root, "", into)
+	return doc.Problems.Err()
+}
+
+// Normalize returns a file's text without a byte order mark, in UTF-8 and with
+// Unix line ends.
+func Normalize(text string) string {
+	if decoded, _, err := transform.String(unicode.BOMOverride(transform.Nop), text); err == nil {
+		text = decoded
+	}
+	return strings.ReplaceAll(text, "\r\n", "\n")
+}
+
+// Parse reads one YAML document. It returns a refusal only when decoding cannot
+// go on; lesser mistakes are in the document's Problems.
+func Parse(text string) (*Document, error) {
+	if len(text) > MaxBytes {
+		return nil, refusal.TooLarge.Errorf("The file has %d bytes, and the limit is %d. Split it, or move large content to a file of its own.", len(text), MaxBytes)
+	}
+	text = Normalize(text)
+	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var node yaml.Node
+		err := decoder.Decode(&node)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, Problems{doc.syntaxProblem(err)}.Err()
+		}
+		if len(node.Content) == 0 || IsNull(node.Content[0]) {
+			continue
+		}
+		if doc.Root != nil {
+			doc.Problems.Addf(node.Line, "A second YAML document starts here and would be ignored. Remove the --- line, or move the rest to another file.")
+			break
+		}
+		doc.Root = node.Content[0]
+	}
+	if doc.Root == nil {
+		doc.Root = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
+	}
+	inspector := inspector{doc: doc, room: maxExpanded}
+	if !inspector.walk(doc.Root, 0, false) {
+		return nil, doc.Problems.Err()
+	}
+	return doc, nil
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+// syntaxProblem never quotes the line, which may hold a password.
+func (d *Document) syntaxProblem(err error) Problem {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return Problem{Text: err.Error()}
+	}
+	line, _ := strconv.Atoi(parts[1]) // 0 when the parser names none
+	cause, fix := parts[2], "Check the indentation, brackets and quotes from here on, and quote a value that starts with punctuation."
+	switch {
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
+		fix = "Save the file as UTF-8 text."
+	case strings.Contains(cause, "tab character") || strings.HasPrefix(strings.TrimLeft(d.line(line), " "), "\t"):
+		fix = "Indent with spaces, not tabs."
+	case strings.Contains(cause, "mapping values are not allowed"):
+		fix = `Check the indentation, and quote a value that contains ": ".`
+	case strings.Contains(cause, "unknown escape"):
+		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
+	case strings.Contains(cause, "unknown anchor"):
+		cause, fix = "a value starts with * but names no anchor", "Put it in quotes."
+	}
+	return Problem{Line: line, Text: "This is not valid YAML (" + cause + "). " + fix}
+}
+
+func (d *Document) line(number int) string {
+	if number < 1 || number > len(d.lines) {
+		return ""
+	}
+	return d.lines[number-1]
+}
+
+// inspector enforces the limits, and finds text that YAML silently drops.
+type inspector struct {
+	doc  *Document
+	room int
+	// runes caches one source line, because columns count characters.
+	runes     []rune
+	runesLine int
+}
+
+// walk reports false once a limit is passed. A cycle of aliases passes one.
+func (in *inspector) walk(node *yaml.Node, depth int, aliased bool) bool {
+	in.room -= 1 + len(node.Value)
+	switch {
+	case depth > MaxDepth:
+		in.doc.Problems.Addf(node.Line, "Values are nested more than %d deep, or an alias refers to itself. Flatten them.", MaxDepth)
+		return false
+	case in.room < 0:
+		in.doc.Problems.Addf(node.Line, "With its aliases written out the file exceeds %d bytes. Use fewer aliases.", maxExpanded)
+		return false
+	case node.Kind == yaml.AliasNode:
+		return in.walk(node.Alias, depth, true)
+	case node.Kind == yaml.ScalarNode && !aliased:
+		in.checkSource(node)
+	}
+	for _, child := range node.Content {
+		if !in.walk(child, depth+1, aliased) {
+			return false
+		}
+	}
+	return true
+}
+
+var commentValue = regexp.MustCompile(`^\s+#[^\s#]`)
+
+func (in *inspector) checkSource(node *yaml.Node) {
+	if in.runesLine != node.Line {
+		in.runes, in.runesLine = []rune(in.doc.line(node.Line)), node.Line
+	}
+	if node.Column < 1 || node.Column > len(in.runes) {
+		return
+	}
+	rest := in.runes[node.Column-1:]
+	start := string(rest[:min(len(rest), 80)])
+	switch {
+	case strings.HasPrefix(start, "!") && !strings.HasPrefix(start, "!!"):
+		// Unnoticed, "! test -f x" would lose its "!" and mean the opposite.
+		in.doc.Problems.Addf(node.Line, "YAML reads a leading ! as a tag and drops it. Put the value in quotes.")
+	case IsNull(node) && node.Value == "" && commentValue.MatchString(start):
+		in.doc.Problems.Addf(node.Line, "An unquoted # starts a comment, so this value is empty. Put the value in quotes, or a space after the # if it is a comment.")
+	}
+}
+
+// IsNull reports whether node is absent, empty or null.
+func IsNull(node *yaml.Node) bool {
+	node = resolve(node)
+	return node.IsZero() || node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// Line returns the line of the value that path leads to from node, or of the
+// nearest enclosing one that exists. A step is a key or a list index.
+func Line(node *yaml.Node, path ...string) int {
+	line := node.Line
+	for _, step := range path {
+		node = resolve(node)
+		var next *yaml.Node
+		if index, err := strconv.Atoi(step); err == nil && node.Kind == yaml.SequenceNode && index >= 0 && index < len(node.Content) {
+			next, line = node.Content[index], node.Content[index].Line
+		}
+		for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+			if node.Content[i].Value == step {
+				next, line = node.Content[i+1], node.Content[i].Line
+			}
+		}
+		if next == nil {
+			break
+		}
+		node = next
+	}
+	return line
+}
+
+// Pair is one entry of a mapping.
+type Pair struct{ Key, Value *yaml.Node }
+
+// Pairs returns a mapping's entries in the order written, then those merged in
+// with <<. A null has none. Anything else, and a repeated key, is a problem.
+func (d *Document) Pairs(node *yaml.Node, path string) []Pair {
+	node = resolve(node)
+	if IsNull(node) {
+		return nil
+	}
+	if node.Kind != yaml.MappingNode {
+		d.mismatch(node, path, "a set of key: value lines")
+		return nil
+	}
+	var pairs, merged []Pair
+	seen := make(map[string]int, len(node.Content)/2)
+	for i := 0; i < len(node.Content); i += 2 {
+		key, value := resolve(node.Content[i]), node.Content[i+1]
+		first, repeated := seen[key.Value]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			d.Problems.Addf(key.Line, "A key in %s is not plain text. Quote a value that starts with { or [.", subject(path))
+		case key.ShortTag() == "!!merge":
+			for _, source := range items(resolve(value)) {
+				merged = append(merged, d.Pairs(source, join(path, "<<"))...)
+			}
+		case repeated:
+			d.Problems.Addf(key.Line, "%s is already set on line %d. Keep one of them.", join(path, key.Value), first)
+		default:
+			seen[key.Value] = key.Line
+			pairs = append(pairs, Pair{key, value})
+		}
+	}
+	for _, pair := range merged {
+		if _, overridden := seen[pair.Key.Value]; !overridden {
+			seen[pair.Key.Value] = pair.Key.Line
+			pairs = append(pairs, pair)
+		}
+	}
+	return pairs
+}
+
+// items treats a lone value as a list of one.
+func items(node *yaml.Node) []*yaml.Node {
+	if node.Kind == yaml.SequenceNode {
+		return node.Content
+	}
+	return []*yaml.Node{node}
+}
+
+func join(path, key string) string {
+	if path == "" {
+		return key
+	}
+	return path + "." + key
+}
+
+func subject(path string) string {
+	if path == "" {
+		return "the file"
+	}
+	return path
+}

@@ -1,0 +1,218 @@
+package task
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+	tree "text/template/parse"
+
+	"github.com/muster-ops/muster/internal/strictyaml"
+	"github.com/muster-ops/muster/internal/suggest"
+)
+
+const (
+	// maxWork bounds a render's time and memory without a clock, so that a task
+	// that renders on an idle server also renders on a busy one. The unit is a
+	// byte handled by a template function.
+	maxWork = 64 << 20
+	// stepWork is what a loop pass, an action or a function call costs.
+	stepWork = 128
+)
+
+var (
+	errTooMuchWork = errors.New("the template does too much work: shorten its loops and lists")
+	errTooLong     = fmt.Errorf("the template gives more than %d bytes: move large content to the files folder", strictyaml.MaxBytes)
+)
+
+// output is one render: the text so far, where each line came from, and the
+// work that it may still do.
+type output struct {
+	text strings.Builder
+	// origins holds the template line of each line of text.
+	origins []int
+	// textLines finds the line of a piece of literal text by its first byte,
+	// since the template package writes those very slices.
+	textLines map[*byte]int
+	line      int
+	work      int
+	failure   error
+	// declined is set when the template itself called fail.
+	declined bool
+}
+
+func newOutput() *output {
+	return &output{origins: []int{0}, textLines: map[*byte]int{}, line: 1}
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	if o.text.Len()+len(p) > strictyaml.MaxBytes {
+		return 0, errTooLong
+	}
+	if o.failure != nil || len(p) == 0 {
+		return 0, o.failure
+	}
+	line, literal := o.textLines[&p[0]]
+	if literal {
+		o.line = line
+	}
+	for piece := range bytes.Lines(p) {
+		if last := &o.origins[len(o.origins)-1]; *last == 0 && len(bytes.TrimSpace(piece)) > 0 {
+			*last = o.line
+		}
+		if piece[len(piece)-1] == '\n' {
+			o.origins = append(o.origins, 0)
+			if literal {
+				o.line++
+			}
+		}
+	}
+	return o.text.Write(p)
+}
+
+func (o *output) charge(work int) error {
+	if o.work += work; o.work > maxWork {
+		return errTooMuchWork
+	}
+	return nil
+}
+
+// origin returns the template line that a line of the text came from.
+func (o *output) origin(line int) int {
+	for line = min(line, len(o.origins)); line > 0; line-- {
+		if o.origins[line-1] > 0 {
+			return o.origins[line-1]
+		}
+	}
+	return 0
+}
+
+// relocate moves problems from lines of the text to lines of the template.
+func (o *output) relocate(problems strictyaml.Problems) strictyaml.Problems {
+	moved := slices.Clone(problems)
+	for i := range moved {
+		moved[i].Line = o.origin(moved[i].Line)
+	}
+	return moved
+}
+
+func (o *output) execute(source string, data map[string]any) error {
+	functions := o.functions()
+	tmpl, err := template.New("task").Option("missingkey=error").Funcs(functions).Parse(source)
+	if err == nil {
+		rewrite := rewriter{out: o}
+		for offset, b := range []byte(source) {
+			if b == '\n' {
+				rewrite.lineEnds = append(rewrite.lineEnds, offset)
+			}
+		}
+		for _, defined := range tmpl.Templates() {
+			rewrite.list(defined.Root)
+		}
+		err = tmpl.Execute(o, data)
+	}
+	if err != nil {
+		return strictyaml.Problems{o.explain(err, data, functions)}.Err()
+	}
+	return nil
+}
+
+var (
+	templateError = regexp.MustCompile(`(?s)^template: task:(\d+)(?::\d+)?: (?:executing ".*?" at <(.*?)>: )?(?:error calling \w+: )?(.*)$`)
+	missingKey    = regexp.MustCompile(`^map has no entry for key "(.*)"$`)
+	unknownFunc   = regexp.MustCompile(`^function "(.*)" not defined$`)
+)
+
+// explain restates an error of the template package for the task's author.
+func (o *output) explain(err error, data map[string]any, functions template.FuncMap) strictyaml.Problem {
+	parts := templateError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return strictyaml.Problem{Line: o.line, Text: err.Error()}
+	}
+	line, _ := strconv.Atoi(parts[1]) // the pattern admits only digits
+	expression, text := parts[2], parts[3]
+	if key := missingKey.FindStringSubmatch(text); key != nil {
+		fix := `Add it to the values, or write {{"{{"}} for braces that the command itself needs.`
+		if strings.Contains(expression, ".inputs") {
+			fix = "Declare it under inputs, at the top level of the task."
+		}
+		text = fmt.Sprintf("%s has no value.%s %s", expression, suggest.Hint(key[1], keysBeside(data, expression, key[1])), fix)
+	} else if name := unknownFunc.FindStringSubmatch(text); name != nil {
+		text = fmt.Sprintf("There is no template function %q.%s A value is written with a dot, as in {{ .%s }}.",
+			name[1], suggest.Hint(name[1], slices.Sorted(maps.Keys(functions))), name[1])
+	} else if expression != "" && !strings.HasPrefix(expression, "_") {
+		text = fmt.Sprintf("{{ %.80s }}: %s", expression, text)
+	}
+	return strictyaml.Problem{Line: line, Text: text}
+}
+
+// keysBeside returns the keys that exist where a chain such as .a.b missed one.
+func keysBeside(data map[string]any, chain, missing string) []string {
+	for _, key := range strings.Split(chain, ".")[1:] {
+		inner, ok := data[key].(map[string]any)
+		if !ok || key == missing {
+			break
+		}
+		data = inner
+	}
+	return slices.Sorted(maps.Keys(data))
+}
+
+// rewriter prepares a parsed template: every block pays for its steps, and
+// every condition goes through truth.
+type rewriter struct {
+	out      *output
+	lineEnds []int
+}
+
+func (r *rewriter) list(list *tree.ListNode) {
+	if list == nil {
+		return
+	}
+	for _, node := range list.Nodes {
+		switch node := node.(type) {
+		case *tree.TextNode:
+			if len(node.Text) > 0 {
+				before, _ := slices.BinarySearch(r.lineEnds, int(node.Pos))
+				r.out.textLines[&node.Text[0]] = before + 1
+			}
+		case *tree.IfNode:
+			node.Pipe = condition(node.Pipe)
+			r.list(node.List)
+			r.list(node.ElseList)
+		case *tree.RangeNode:
+			r.list(node.List)
+			r.list(node.ElseList)
+		case *tree.WithNode:
+			r.list(node.List)
+			r.list(node.ElseList)
+		}
+	}
+	steps := &tree.NumberNode{NodeType: tree.NodeNumber, Pos: list.Pos, IsInt: true, Int64: int64(1 + len(list.Nodes))}
+	pay := &tree.ActionNode{NodeType: tree.NodeAction, Pos: list.Pos, Pipe: call("_pay", steps)}
+	list.Nodes = slices.Insert(list.Nodes, 0, tree.Node(pay))
+}
+
+// condition passes a pipeline through truth, and the operands of and/or too.
+func condition(node tree.Node) *tree.PipeNode {
+	if pipe, ok := node.(*tree.PipeNode); ok && len(pipe.Cmds) == 1 {
+		args := pipe.Cmds[0].Args
+		if name, ok := args[0].(*tree.IdentifierNode); ok && slices.Contains([]string{"and", "or", "not"}, name.Ident) {
+			for i := 1; i < len(args); i++ {
+				args[i] = condition(args[i])
+			}
+		}
+	}
+	return call("_truth", node)
+}
+
+func call(function string, argument tree.Node) *tree.PipeNode {
+	at := argument.Position()
+	command := &tree.CommandNode{NodeType: tree.NodeCommand, Pos: at, Args: []tree.Node{tree.NewIdentifier(function).SetPos(at), argument}}
+	return &tree.PipeNode{NodeType: tree.NodePipe, Pos: at, Cmds: []*tree.CommandNode{command}}
+}
