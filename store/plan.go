@@ -24,6 +24,10 @@ type Plan struct {
 	Success string `json:"success,omitempty"`
 	// NeedsApproval holds for retries of the run as well.
 	NeedsApproval bool `json:"needsApproval,omitempty"`
+	// Reporters is what the run's Unreported starts as, and its retries' too.
+	Reporters []string `json:"-"`
+	// LogFile is the base name of the file that gets a copy of the log.
+	LogFile string `json:"-"`
 	// UnixUser is the requester's account on the clusters, if one is configured.
 	UnixUser string `json:"-"`
 	// Seed is the variables and memos that a retry inherits.

@@ -219,3 +219,12 @@ func (s *Store) DeleteRun(ctx context.Context, id int64) error {
 	})
 	return err
 }
+
+// MarkReported notes that a reporter has passed on a run's final state.
+func (s *Store) MarkReported(ctx context.Context, id int64, reporter string) error {
+	_, err := s.UpdateRun(ctx, id, func(r *Run) error {
+		r.Unreported = slices.DeleteFunc(r.Unreported, func(name string) bool { return name == reporter })
+		return nil
+	})
+	return err
+}

@@ -51,8 +51,7 @@ func Open(ctx context.Context, db docdb.DB, key string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{db: db, box: box, line: semaphore.NewWeighted(1)}
-	meta := collection(s, "meta", "store", func(*identity) index { return index{ID: identityID} })
-	found, err := meta.Upsert(ctx, identityID, func(i *identity, exists bool) error {
+	found, err := s.identities().Upsert(ctx, identityID, func(i *identity, exists bool) error {
 		if exists {
 			return ErrUnchanged
 		}
@@ -62,14 +61,25 @@ func Open(ctx context.Context, db docdb.DB, key string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	if found.Format > Format {
-		return nil, refusal.Conflict.Errorf("The store has format %d and this muster reads up to %d. Nothing was changed. Run the newer muster that wrote it.", found.Format, Format)
-	}
-	if _, err := box.Open(found.KeyCheck); err != nil {
-		return nil, refusal.Conflict.Errorf("The store was created with another encryption key. Set encryptionKey to that key; every replica needs the same one.")
+	if err := found.check(box); err != nil {
+		return nil, err
 	}
 	s.id = found.StoreID
 	return s, nil
+}
+
+func (s *Store) identities() Collection[identity] {
+	return collection(s, "meta", "store", func(*identity) index { return index{ID: identityID} })
+}
+
+func (i identity) check(box *secret.Box) error {
+	if i.Format > Format {
+		return refusal.Conflict.Errorf("The store has format %d and this muster reads up to %d. Nothing was changed. Run the newer muster that wrote it.", i.Format, Format)
+	}
+	if _, err := box.Open(i.KeyCheck); err != nil {
+		return refusal.Conflict.Errorf("The store was created with another encryption key. Set encryptionKey to that key; every replica needs the same one. (%w)", err)
+	}
+	return nil
 }
 
 // ID tells this store from any other that manages the same hosts.
