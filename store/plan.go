@@ -20,6 +20,9 @@ type Plan struct {
 	AdHoc bool `json:"adHoc,omitempty"`
 	// Force is an admin's choice to override the guards of the run's stages.
 	Force bool `json:"force,omitempty"`
+	// Check marks the part of a dry run that asks the hosts: it has only the
+	// stages that can say what they would change, and they do only that.
+	Check bool `json:"check,omitempty"`
 	// Success is the summary's word for a host that finished, such as "joined".
 	Success string `json:"success,omitempty"`
 	// NeedsApproval holds for retries of the run as well.
@@ -41,6 +44,8 @@ type PlanStage struct {
 	Hosts string `json:"hosts"`
 	// Describe is what the stage does, such as its rendered command.
 	Describe string `json:"describe,omitempty"`
+	// Checks marks a stage that has a check mode.
+	Checks bool `json:"checks,omitempty"`
 	// OnFailure marks a stage that runs only after the run has failed, and
 	// FailedOnly one that then runs only on those of its hosts that failed.
 	OnFailure  bool `json:"onFailure,omitempty"`

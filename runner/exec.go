@@ -1,0 +1,172 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/store"
+)
+
+const (
+	// reconnectFor is how long a host may be out of reach, with a command
+	// possibly running on it, before the step is unknown.
+	reconnectFor   = 2 * time.Minute
+	reconnectPause = time.Second
+	stopWithin     = 30 * time.Second
+)
+
+// Result is how a command ended.
+type Result struct {
+	Exit int
+	// Output is the end of what it printed, masked: at most [KeptOutput] bytes.
+	Output string
+}
+
+// link is a host's connection and journalled shell, kept from step to step.
+// The host's worker uses it; the run's loop does only while there is none.
+type link struct {
+	conn    *remote.Conn
+	journal *remote.Journal
+}
+
+func (l *link) connect(ctx context.Context, f *fleet.Fleet, host string) (conn *remote.Conn, err error) {
+	if l.conn == nil {
+		l.conn, err = f.Connect(ctx, host)
+	}
+	return l.conn, err
+}
+
+func (l *link) open(ctx context.Context, x *execution, host, resume string) error {
+	if l.journal != nil {
+		return nil
+	}
+	conn, err := l.connect(ctx, x.fleet, host)
+	if err != nil {
+		return err
+	}
+	l.journal, err = conn.OpenJournal(ctx, remote.JournalSpec{
+		Name:   fmt.Sprintf("%s-%d-%s", x.store.ID(), x.claimed.ID, host),
+		Fence:  x.claimed.Epoch,
+		Resume: resume,
+	})
+	return err
+}
+
+func (l *link) close() {
+	if l.journal != nil {
+		_ = l.journal.Close() // the evidence stays on the host either way
+	}
+	if l.conn != nil {
+		l.conn.Release()
+	}
+	*l = link{}
+}
+
+// Exec runs a command on the host at most once in this attempt. Called again
+// with the same name, after a wait or a crash, it reattaches or returns the
+// recorded result. name is a word that tells the stage's commands apart; the
+// empty name costs one write less. The output goes to the run's log.
+func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (Result, error) {
+	var lostAt time.Time
+	for {
+		result, err := s.execOnce(ctx, name, command)
+		if err == nil || ctx.Err() != nil || store.IsOutage(err) || errors.Is(err, remote.ErrFenced) {
+			return result, err
+		}
+		s.member.link.close()
+		switch {
+		case errors.Is(err, remote.ErrJournalLost) && !s.exposed && s.journal != "":
+			s.journal = "" // lost between steps, when nothing was in doubt
+			continue
+		case errors.Is(err, remote.ErrJournalLost), errors.Is(err, remote.ErrStepLost):
+			return result, unknownError("the host has no record of how the command ended, as after a reboot")
+		case !s.exposed && (!errors.Is(err, remote.ErrDisconnected) || !lostAt.IsZero()):
+			return result, err
+		case lostAt.IsZero():
+			lostAt = time.Now()
+			s.Note("lost contact, reconnecting: %v", err)
+			continue
+		case time.Since(lostAt) > reconnectFor:
+			return result, unknownError(fmt.Sprintf("the command may still be running, but the host is out of reach: %v", err))
+		case errors.Is(err, remote.ErrDisconnected):
+			lostAt = time.Now() // it had answered again in between
+		}
+		if err := sleep(ctx, reconnectPause); err != nil {
+			return result, err
+		}
+	}
+}
+
+func (s *Step) execOnce(ctx context.Context, name string, command remote.Command) (Result, error) {
+	l := &s.member.link
+	if err := l.open(ctx, s.x, s.Host, s.journal); err != nil {
+		return Result{}, err
+	}
+	// Whoever takes over must know which journal to ask and which command to stop.
+	if token := l.journal.Token(); token != s.journal {
+		s.journal = token
+		if err := s.record(ctx, store.Event{Type: store.EventJournal, Data: []byte(token)}); err != nil {
+			return Result{}, err
+		}
+	}
+	if name != s.sending {
+		if err := s.record(ctx, store.Event{Type: store.EventSending, Name: name}); err != nil {
+			return Result{}, err
+		}
+		s.sending = name
+	}
+	if err := context.Cause(ctx); err != nil {
+		return Result{}, err
+	}
+	s.exposed = true
+	output := s.newOutputLog(name, s.stored[name])
+	exit, err := l.journal.Exec(ctx, s.commandID(), command, output)
+	kept, logged := output.finish(err == nil)
+	if s.stored == nil {
+		s.stored = map[string]int{}
+	}
+	s.stored[name], s.tail = logged, kept
+	return Result{Exit: exit, Output: string(kept)}, err
+}
+
+func (s *Step) commandID() string {
+	phase := "s"
+	if s.at.undo {
+		phase = "u"
+	}
+	return fmt.Sprintf("%s%d-%d-%s", phase, s.at.stage, s.Attempt, s.sending)
+}
+
+// stop ends the command last sent, if there is one, and returns nil once the
+// host has confirmed that it is not running and cannot start.
+func (s *Step) stop(ctx context.Context) (err error) {
+	if !s.exposed {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stopWithin)
+	defer cancel()
+	l := &s.member.link
+	for range 2 { // the first try may find that the connection has died
+		if err = l.open(ctx, s.x, s.Host, s.journal); err == nil {
+			err = l.journal.Stop(ctx, s.commandID())
+		}
+		if err == nil {
+			return nil
+		}
+		l.close()
+	}
+	return err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,78 @@
+package runner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-ops/muster/internal/progress"
+	"github.com/muster-ops/muster/internal/task"
+	"github.com/muster-ops/muster/store"
+)
+
+const pausedNote = "muster is paused; resume it to go on"
+
+// gate reports whether people and the failure budget let a host start a stage.
+// It asks for the stage's approval when the first host gets there.
+func (x *execution) gate(t *turn, m *member, stage *task.Stage) (open bool, err error) {
+	paused := x.paused.Load() && !x.run.ReadOnly
+	if (t.held || paused) && !x.committed(m) {
+		if paused {
+			t.hold, t.wake = pausedNote, earlier(t.wake, t.now.Add(longWait+longWait/4))
+		}
+		return false, nil
+	}
+	if !stage.Approval {
+		return true, nil
+	}
+	isForStage := func(a store.Approval) bool { return a.Stage == stage.Name }
+	if i := slices.IndexFunc(x.run.Approvals, isForStage); i >= 0 && x.run.Approvals[i].Granted != nil {
+		return true, nil
+	} else if i >= 0 {
+		t.hold = approvalNote(stage.Name)
+		return false, nil
+	}
+	t.hold = approvalNote(stage.Name)
+	x.emit(store.Event{Type: store.EventNote, Text: t.hold})
+	return false, x.update(func(r *store.Run) {
+		if !slices.ContainsFunc(r.Approvals, isForStage) {
+			r.Approvals = append(r.Approvals, store.Approval{Stage: stage.Name, Expires: t.now.Add(x.approvalTTL)})
+		}
+	})
+}
+
+func approvalNote(stage string) string { return fmt.Sprintf("Stage %q needs an approval", stage) }
+
+var eventOfVerdict = map[store.Verdict]store.EventType{
+	store.VerdictSucceeded: store.EventSucceeded,
+	store.VerdictFailed:    store.EventFailed,
+	store.VerdictRerun:     store.EventRetrying,
+	store.VerdictRecheck:   store.EventWaiting,
+}
+
+// settleUnknown applies people's verdicts. Each names the event that made its
+// step unknown, so none applies twice.
+func (x *execution) settleUnknown() {
+	if len(x.run.Resolutions) == 0 {
+		return
+	}
+	for _, m := range x.members {
+		step := m.Unsettled()
+		if step == nil || m.job != nil {
+			continue
+		}
+		i := slices.IndexFunc(x.run.Resolutions, func(r store.Resolution) bool { return r.Seq == step.Seq })
+		if i < 0 {
+			continue
+		}
+		resolution := x.run.Resolutions[i]
+		stage := slices.IndexFunc(m.Steps, func(s *progress.Step) bool { return s == step })
+		event := store.Event{
+			Type: eventOfVerdict[resolution.Verdict], Host: m.Name, Stage: step.Stage, Undo: stage < 0,
+			Text: fmt.Sprintf("resolved as %s by %s", resolution.Verdict, resolution.By),
+		}
+		if event.Type == store.EventFailed && !event.Undo && x.task.Stages[stage].CarryOn {
+			event.Type = store.EventTolerated
+		}
+		x.emit(event)
+	}
+}

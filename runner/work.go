@@ -1,0 +1,259 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/internal/task"
+	"github.com/muster-ops/muster/store"
+)
+
+const (
+	// lateGrace is the time a resumed step always gets. A command that ended in
+	// time while muster was down is then collected, not called late.
+	lateGrace = 15 * time.Second
+	// lostAttempts bounds the starts of an idempotent step that keeps losing its evidence.
+	lostAttempts = 3
+	undoTimeout  = 10 * time.Minute
+	maxText      = 2000
+)
+
+var (
+	errStopped  = errors.New("stopped")
+	errTimedOut = errors.New("timed out")
+)
+
+// Stopping reports whether a stage's context ended for a cancel or a timeout, so
+// that its work should end too, rather than for a handover to another replica.
+func Stopping(ctx context.Context) bool {
+	cause := context.Cause(ctx)
+	return errors.Is(cause, errStopped) || errors.Is(cause, errTimedOut)
+}
+
+// job is one call of a stage kind: one step, or several for a batch kind.
+type job struct {
+	steps []*Step
+	// ctx ends with cause errStopped when the steps are to be stopped.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+}
+
+// work runs a job and reports how each step ended.
+func (x *execution) work(j *job) {
+	defer j.stop(nil)
+	first := j.steps[0]
+	limit := timeoutOf(first.Stage, first.at.undo)
+	deadline := first.Started.Add(limit)
+	cutoff := deadline
+	if grace := time.Now().Add(lateGrace); first.Resumed && grace.After(cutoff) {
+		cutoff = grace
+	}
+	ctx, cancel := context.WithDeadlineCause(j.ctx, cutoff, errTimedOut)
+	defer cancel()
+
+	outcomes := make([]Outcome, len(j.steps))
+	if ctx.Err() == nil {
+		x.call(ctx, j.steps, outcomes)
+	}
+	interruption := context.Cause(ctx)
+	eachStep(j.steps, func(i int, s *Step) {
+		if s.logged != nil {
+			s.tail, _ = s.logged.finish(true)
+		}
+		if err := outcomes[i].err; store.IsOutage(err) && interruption == nil || errors.Is(err, remote.ErrFenced) {
+			x.abandon(err)
+		}
+		if x.ctx.Err() != nil {
+			return // the next owner carries on from the log and the host's journal
+		}
+		event := s.conclude(outcomes[i], interruption, deadline, limit)
+		event.Text = x.readable(event.Text)
+		x.send(report{event: s.event(event), ended: s.member})
+	})
+}
+
+func timeoutOf(stage *task.Stage, undo bool) time.Duration {
+	if undo {
+		return undoTimeout
+	}
+	return cmp.Or(stage.Timeout, TraitsOf(stage.Action).Timeout, DefaultTimeout)
+}
+
+// call fills in outcomes. A panic in the kind fails these steps and nothing else.
+func (x *execution) call(ctx context.Context, steps []*Step, outcomes []Outcome) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			x.log.Error("stage panicked", "stage", steps[0].Stage.Name, "panic", cause, "stack", string(debug.Stack()))
+			for i := range outcomes {
+				outcomes[i] = Failedf("muster hit a fault of its own (%v); its log has the details", cause)
+			}
+		}
+	}()
+	action, undo := steps[0].Stage.Action, steps[0].at.undo
+	if !undo {
+		eachStep(steps, func(i int, s *Step) { outcomes[i] = s.precondition(ctx) })
+	}
+	var due []*Step
+	var places []int
+	for i, s := range steps {
+		if outcomes[i].event == "" {
+			due, places = append(due, s), append(places, i)
+		}
+	}
+	if len(due) == 0 {
+		return
+	}
+	var answers []Outcome
+	if all, ok := action.(BatchUndoer); ok && undo {
+		answers = all.UndoAll(ctx, due)
+	} else if one, ok := action.(Undoer); ok && undo {
+		answers = []Outcome{one.Undo(ctx, due[0])}
+	} else if all, ok := action.(BatchAction); ok {
+		answers = all.RunAll(ctx, due)
+	} else if one, ok := action.(Action); ok {
+		answers = []Outcome{one.Run(ctx, due[0])}
+	}
+	for n, i := range places {
+		outcomes[i] = answers[n]
+	}
+}
+
+// precondition returns the zero Outcome if the stage is to run on this host.
+func (s *Step) precondition(ctx context.Context) Outcome {
+	for _, name := range s.Stage.Secrets {
+		if _, found := s.x.secrets[name]; !found {
+			return Failedf("the secret %q no longer exists; store it again and retry", name)
+		}
+	}
+	const met = Memo[int]("condition")
+	mark := s.at.stage<<16 | s.Attempt
+	if last, _ := met.Load(s); s.Stage.When == "" || s.Resumed && last == mark {
+		return Outcome{}
+	}
+	switch result, err := s.Exec(ctx, "when", s.Command(s.Stage.When)); {
+	case err != nil:
+		return Failed(err)
+	case result.Exit == 1:
+		return Skipped("its condition is false")
+	case result.Exit != 0:
+		return Failedf("the condition ended with exit code %d; it must exit 0 to run the stage or 1 to skip it", result.Exit)
+	}
+	if err := met.Save(ctx, s, mark); err != nil {
+		return Failed(err)
+	}
+	s.tail = nil
+	return Outcome{}
+}
+
+// conclude turns what the kind answered into the event that ends this call.
+func (s *Step) conclude(o Outcome, interruption error, deadline time.Time, limit time.Duration) store.Event {
+	if o.event == store.EventWaiting && interruption == nil {
+		if time.Now().Before(deadline) {
+			return store.Event{Type: o.event, Text: o.text, Until: earlier(o.at, deadline)}
+		}
+		interruption = errTimedOut
+	}
+	unknown, isUnknown := errors.AsType[unknownError](o.err)
+	switch {
+	case o.event == store.EventSucceeded || o.event == store.EventSkipped:
+		if err := s.capture(); err != nil {
+			return s.failure(err.Error(), o.exit)
+		}
+		return store.Event{Type: o.event, Text: o.text, Exit: o.exit}
+	case interruption != nil && o.exit == nil:
+		return s.interrupted(interruption, limit, o)
+	case isUnknown && !s.Stage.Idempotent && !TraitsOf(s.Stage.Action).Idempotent:
+		return store.Event{Type: store.EventUnknown, Text: string(unknown)}
+	case isUnknown && s.Attempt < lostAttempts+s.Stage.Retries:
+		return store.Event{Type: store.EventRetrying, Text: string(unknown)}
+	case o.err == nil:
+		return s.failure("the stage gave no answer", nil)
+	}
+	_ = s.capture() // for a stage that carries on; the failure is what counts
+	return s.failure(o.err.Error(), o.exit)
+}
+
+// interrupted stops the step's command after a cancel or a timeout.
+func (s *Step) interrupted(cause error, limit time.Duration, o Outcome) store.Event {
+	text := "stopped"
+	if errors.Is(cause, errTimedOut) {
+		text = fmt.Sprintf("timed out after %s", limit)
+		if o.event == store.EventWaiting {
+			text += ": " + o.text
+		} else if o.err != nil && !errors.Is(o.err, errTimedOut) && !errors.Is(o.err, context.DeadlineExceeded) {
+			text += ": " + o.err.Error()
+		}
+	}
+	err := s.stop(s.x.ctx)
+	if err != nil {
+		text += fmt.Sprintf("; the stop is unconfirmed and the command may still be running: %v", err)
+	}
+	switch {
+	case !errors.Is(cause, errTimedOut) && err == nil:
+		return store.Event{Type: store.EventCancelled}
+	case !errors.Is(cause, errTimedOut):
+		return store.Event{Type: store.EventCancelled, Text: strings.TrimPrefix(text, "stopped; ")}
+	case err != nil && !s.at.undo && !TraitsOf(s.Stage.Action).Idempotent:
+		return store.Event{Type: store.EventUnknown, Text: text}
+	}
+	return s.failure(text, nil)
+}
+
+func (s *Step) failure(text string, exit *int) store.Event {
+	event := store.Event{Type: store.EventFailed, Text: text, Exit: exit}
+	switch {
+	case s.at.undo:
+	case s.Attempt <= s.Stage.Retries:
+		event.Type, event.Until = store.EventRetrying, time.Now().Add(s.Stage.RetryDelay)
+	case s.Stage.CarryOn:
+		event.Type = store.EventTolerated
+	}
+	return event
+}
+
+func (s *Step) capture() error {
+	if s.Stage.Capture == "" || s.at.undo {
+		return nil
+	}
+	if len(s.tail) >= KeptOutput {
+		return fmt.Errorf("the output is too long to capture as %s; print less than %d KiB", s.Stage.Capture, KeptOutput>>10)
+	}
+	if strings.Contains(string(s.tail), "\x00") {
+		return fmt.Errorf("the output holds a NUL byte, so it cannot be captured as %s; print text", s.Stage.Capture)
+	}
+	s.SetVar(s.Stage.Capture, strings.TrimRight(string(s.tail), "\r\n"))
+	return nil
+}
+
+// readable makes a stage's or a host's words fit for the log.
+func (x *execution) readable(text string) string {
+	if text = x.masker.String(text); len(text) > maxText {
+		text = text[:maxText] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// eachStep calls f for all steps at once.
+func eachStep(steps []*Step, f func(int, *Step)) {
+	var others sync.WaitGroup
+	for i, s := range steps[1:] {
+		others.Go(func() { f(i+1, s) })
+	}
+	f(0, steps[0])
+	others.Wait()
+}
+
+// earlier returns the earlier time, the zero time counting as never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
