@@ -1,0 +1,214 @@
+package ops
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/task"
+	"github.com/muster-ops/muster/runner"
+	"github.com/muster-ops/muster/store"
+)
+
+// MaxRunHosts and MaxRunSteps bound a run's hosts, and its hosts times stages.
+const (
+	MaxRunHosts = 20000
+	MaxRunSteps = 1000000
+)
+
+// The reporters that ops itself puts on a run. See [store.Run.Unreported].
+const (
+	ReporterSlack   = "slack"
+	reporterLogFile = "logfile"
+)
+
+// order is everything from which a run is planned.
+type order struct {
+	// name is the task's name, on which rights are checked.
+	name   string
+	source task.Source
+	// text, if set, is the task already rendered, and source is not used.
+	text        string
+	inputs      map[string]string
+	start, stop string
+	// hosts, if set, is the target of each stage that names none, and narrows the others.
+	hosts []string
+	// fromRepository refuses the kinds that can run code on muster's own machine.
+	fromRepository bool
+	// quiet keeps the run out of Slack.
+	quiet bool
+
+	pool, lane string
+	// reporters is added to the run's Unreported.
+	reporters []string
+	// plan supplies Env, Notes, BuiltIn, AdHoc, Force, Success and NeedsApproval.
+	plan store.Plan
+}
+
+// prepare renders an order, resolves its targets and checks the caller's right
+// to them. It reads the store and nothing else.
+func (o *Ops) prepare(ctx context.Context, c Caller, ord order) (store.Run, store.Plan, error) {
+	run, plan := store.Run{Task: ord.name, Pool: ord.pool, Lane: ord.lane, Inputs: ord.inputs}, ord.plan
+	if err := o.mayRun(ctx, c, ord.name, nil); err != nil {
+		return run, plan, err
+	}
+	if plan.Text = ord.text; plan.Text == "" {
+		rendered, err := task.Render(ord.source, ord.inputs)
+		if err != nil {
+			return run, plan, err
+		}
+		plan.Text, run.Inputs = rendered.Text, rendered.Inputs
+	}
+	parsed, err := task.Parse(plan.Text, o.kinds)
+	if err != nil {
+		return run, plan, err
+	}
+	if plan.Stages, err = o.planStages(ctx, ord, parsed); err != nil {
+		return run, plan, err
+	}
+	run.ReadOnly = parsed.ReadOnly && !ord.fromRepository
+	plan.NeedsApproval = plan.NeedsApproval || parsed.Approval
+	plan.Reporters = slices.Clone(ord.reporters)
+	if o.config.Slack.Enabled() && !ord.quiet {
+		plan.Reporters = append(plan.Reporters, ReporterSlack)
+	}
+	if plan.LogFile = parsed.LogFile; plan.LogFile != "" {
+		plan.Reporters = append(plan.Reporters, reporterLogFile)
+	}
+	return run, plan, o.complete(ctx, c, &run, &plan, parsed)
+}
+
+// complete fills in what follows from a plan's stages and from who asks.
+func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *store.Plan, parsed *task.Task) error {
+	var all, main []string
+	passedApproval := false
+	for i, stage := range plan.Stages {
+		hosts := store.Names(stage.Hosts)
+		all = append(all, hosts...)
+		if !stage.OnFailure {
+			main = append(main, hosts...)
+			// Starting beyond a stage does not get round its approval.
+			plan.NeedsApproval = plan.NeedsApproval || passedApproval && len(hosts) > 0
+			passedApproval = passedApproval || parsed.Stages[i].Approval && len(hosts) == 0
+		}
+		if len(all) > MaxRunSteps {
+			return refusal.TooLarge.Errorf("The run has more than %d steps (hosts times stages). Split it.", MaxRunSteps)
+		}
+	}
+	run.Counts.Steps = len(main)
+	all, main = distinct(all), distinct(main)
+	if len(main) == 0 {
+		return refusal.Invalid.Errorf("No stage of %s is for these hosts, so nothing would run. Choose hosts that its stages name.", run.Task)
+	}
+	if len(all) > MaxRunHosts {
+		return refusal.TooLarge.Errorf("The run has %d hosts and the limit is %d. Split it.", len(all), MaxRunHosts)
+	}
+	run.Hosts, run.Counts.Hosts = hostlist.Fold(all), len(main)
+	if err := o.mayActOn(ctx, c, *run, *plan); err != nil {
+		return err
+	}
+	if !run.ReadOnly {
+		run.Locks = hostlist.Fold(slices.DeleteFunc(all, func(name string) bool { return name == runner.NoHost }))
+	}
+	run.Requester, run.Channel, plan.UnixUser = c.Actor, c.Channel, c.UnixUser
+	run.Unreported = slices.DeleteFunc(slices.Clone(plan.Reporters), func(reporter string) bool {
+		return reporter == ReporterSlack && (!o.config.Slack.Enabled() || c.Channel == "" && o.config.Slack.Channel == "")
+	})
+	if plan.NeedsApproval {
+		run.Approvals = []store.Approval{{Expires: time.Now().Add(o.config.Approvals.ExpireAfter)}}
+		run.Summary = "The run needs an approval"
+	}
+	return nil
+}
+
+// mayActOn checks the caller's right to start, approve, cancel, retry or resolve a run.
+func (o *Ops) mayActOn(ctx context.Context, c Caller, run store.Run, plan store.Plan) error {
+	if plan.AdHoc || plan.Force {
+		return c.need(store.Admin)
+	}
+	return o.mayRun(ctx, c, run.Task, store.Names(run.Hosts))
+}
+
+func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]store.PlanStage, error) {
+	from, to, err := parsed.Span(ord.start, ord.stop)
+	if err != nil {
+		return nil, err
+	}
+	planned := make([]store.PlanStage, len(parsed.Stages))
+	resolved := map[string]string{} // most stages repeat one target
+	var main []string
+	for i, stage := range parsed.Stages {
+		planned[i] = store.PlanStage{Name: stage.Name, Describe: stage.Action.Describe(), OnFailure: stage.OnFailure, Checks: runner.TraitsOf(stage.Action).Checks}
+		if err := o.checkStage(ctx, ord, stage); err != nil {
+			return nil, err
+		}
+		target := strings.Join(stage.Hosts, ",") + "\n" + strings.Join(stage.Groups, ",")
+		switch hosts, known := resolved[target]; {
+		case !stage.OnFailure && (i < from || i >= to), ord.plan.Check && (stage.OnFailure || !planned[i].Checks):
+		case known:
+			planned[i].Hosts = hosts
+		case target != "\n":
+			if planned[i].Hosts, err = o.stageHosts(ctx, ord, stage); err != nil {
+				return nil, err
+			}
+			resolved[target] = planned[i].Hosts
+		case runner.TraitsOf(stage.Action).Hostless && !ord.plan.BuiltIn:
+			planned[i].Hosts = runner.NoHost
+		case stage.OnFailure:
+			planned[i].Hosts, planned[i].FailedOnly = hostlist.Fold(store.Names(strings.Join(distinct(main), ","))), true
+		case len(ord.hosts) > 0:
+			planned[i].Hosts = hostlist.Fold(ord.hosts)
+		default:
+			return nil, refusal.Invalid.Errorf("Stage %q names no hosts. Give it hosts or a group, or pass hosts with the request.", stage.Name)
+		}
+		if !stage.OnFailure && planned[i].Hosts != "" {
+			main = append(main, planned[i].Hosts)
+		}
+	}
+	return planned, nil
+}
+
+func (o *Ops) stageHosts(ctx context.Context, ord order, stage task.Stage) (string, error) {
+	hosts, err := o.fleet.Resolve(ctx, stage.Hosts, stage.Groups)
+	if refusal.Is(err, refusal.Invalid) {
+		return "", refusal.Invalid.Errorf("Stage %q: %w", stage.Name, err)
+	} else if err != nil {
+		return "", err
+	}
+	names := fleet.Names(hosts)
+	if len(ord.hosts) > 0 && !stage.OnFailure {
+		wanted := distinct(slices.Clone(ord.hosts))
+		names = slices.DeleteFunc(names, func(name string) bool {
+			_, found := slices.BinarySearch(wanted, name)
+			return !found
+		})
+	}
+	return hostlist.Fold(names), nil
+}
+
+func (o *Ops) checkStage(ctx context.Context, ord order, stage task.Stage) error {
+	switch traits := runner.TraitsOf(stage.Action); {
+	case traits.BuiltIn && !ord.plan.BuiltIn:
+		return refusal.Invalid.Errorf("Stage %q is of the kind %s/%s, which runs only through a pool's verbs. Point a pool at the task and use the verb.", stage.Name, stage.Mode, stage.Type)
+	case traits.LocalCode && ord.fromRepository:
+		return refusal.Forbidden.Errorf("Stage %q is of the kind %s/%s, which can run code on muster's own machine. Store the task in muster instead of reading it from a repository.", stage.Name, stage.Mode, stage.Type)
+	}
+	for _, name := range stage.Secrets {
+		if _, err := o.store.Secrets().Get(ctx, name); refusal.Is(err, refusal.NotFound) {
+			return refusal.Invalid.Errorf("Stage %q needs the secret %q, which is not stored. Store it first.", stage.Name, name)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// distinct sorts names in place and drops repeats.
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
