@@ -31,7 +31,7 @@ type Salt struct {
 
 	// AutoAccept false leaves a new key pending until a person accepts it.
 	AutoAccept *bool `yaml:"autoAccept"`
-	// AcceptTimeout bounds the wait from a minion's start to its first ping.
+	// AcceptTimeout bounds the wait for a key's acceptance, and then that for the first ping.
 	AcceptTimeout time.Duration `yaml:"acceptTimeout"`
 	// Version is the salt-minion version to install. Empty means the master's.
 	Version string `yaml:"version"`
@@ -111,4 +111,12 @@ func (s *Salt) Patience() time.Duration {
 		return cmp.Or(s.AcceptTimeout, 3*time.Minute)
 	}
 	return cmp.Or(s.AcceptTimeout, time.Hour)
+}
+
+// PingPatience bounds each wait that no person has a part in.
+func (s *Salt) PingPatience() time.Duration {
+	if s.AcceptsKeys() {
+		return s.Patience()
+	}
+	return min(s.Patience(), 3*time.Minute)
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
-
-	"github.com/muster-ops/muster/internal/refusal"
 )
 
 // Finding is the outcome of one check. Detail is what was seen or, if the
@@ -18,8 +15,8 @@ type Finding struct {
 	Detail string
 }
 
-// Check tries each kind of request that muster makes, and changes nothing. It
-// cannot try deleting a key, since even deleting none disturbs every minion.
+// Check tries each kind of request that a scale-up makes, and changes nothing.
+// It cannot try deleting a key, since even deleting none disturbs every minion.
 func (m *Master) Check(ctx context.Context) []Finding {
 	var findings []Finding
 	report := func(name, detail string, err error) {
@@ -45,18 +42,14 @@ func (m *Master) Check(ctx context.Context) []Finding {
 	// No minion can have this id: Salt refuses one with a slash in it.
 	report("accept keys", "allowed", m.via.acceptKeys(ctx, "muster/doctor"))
 
-	target := []string{"muster-doctor"}
+	target := "muster-doctor"
 	for _, id := range slices.Sorted(maps.Keys(held)) {
 		if held[id].State == Accepted && CheckID(id) == nil {
-			target = []string{id}
+			target = id
 			break
 		}
 	}
-	_, err = m.via.ask(ctx, target, time.Second, "test.ping")
+	_, err = m.Answers(ctx, target)
 	report("send pings", "allowed", err)
-	if _, err = m.Results(ctx, "20000101000000000000", Job{}); refusal.Is(err, refusal.NotFound) {
-		err = nil
-	}
-	report("read job results", "allowed", err)
 	return findings
 }

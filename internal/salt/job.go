@@ -116,6 +116,16 @@ func (m *Master) Running(ctx context.Context, jid string, ids []string) ([]strin
 	}), nil
 }
 
+// Kill kills the job's process on these minions, and returns those that said
+// they did. On a minion without psutil, commands that the job started live on.
+func (m *Master) Kill(ctx context.Context, jid string, ids []string) ([]string, error) {
+	if err := checkIDs(ids); err != nil || len(ids) == 0 {
+		return nil, err
+	}
+	replies, err := m.via.ask(ctx, ids, 3*time.Second, "saltutil.kill_job", jid)
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(asText(replies[id]), "Signal ") }), err
+}
+
 // excerpt makes outside text fit in a message: one line, of bounded length.
 func excerpt(text string) string {
 	runes := []rune(strings.Join(strings.Fields(text), " "))

@@ -174,6 +174,18 @@ acceptance_wait_time_max: 10
 `, JSON(id), JSON(link.Master), JSON(link.Transport), link.PublishPort, link.RequestPort)
 }
 
+// LogSize returns how long a minion's log is now, for LogFrom.
+func LogSize(ctx context.Context, run NodeFunc, file string) (int64, error) {
+	out, err := run(ctx, "wc -c 2>/dev/null <"+shell.Quote(file)+"; :", "")
+	size, _ := strconv.ParseInt(strings.TrimSpace(out), 10, 64) // no log yet
+	return size, err
+}
+
+// LogFrom returns the end of what a minion has logged since LogSize returned start.
+func LogFrom(ctx context.Context, run NodeFunc, file string, start int64) (string, error) {
+	return run(ctx, fmt.Sprintf("tail -c +%d 2>/dev/null <%s | tail -c 16384", start+1, shell.Quote(file)), "")
+}
+
 // Diagnose returns the cause and fix if a minion's log shows a fault that
 // waiting will not mend, and otherwise nil.
 func Diagnose(log string) error {

@@ -20,6 +20,15 @@ func (m *Master) AwaitPing(ctx context.Context, id string) error {
 	return m.pings.await(ctx, id)
 }
 
+// Answers sends one ping, and reports whether id answered true within a few seconds.
+func (m *Master) Answers(ctx context.Context, id string) (bool, error) {
+	if err := CheckID(id); err != nil {
+		return false, err
+	}
+	replies, err := m.via.ask(ctx, []string{id}, 2*time.Second, "test.ping")
+	return string(replies[id]) == "true", err
+}
+
 // pinger pings all waiting ids together. Salt does not queue jobs, so a ping
 // sent a moment before the minion connects is lost and takes seconds to time
 // out. The next one therefore goes out without waiting for it.

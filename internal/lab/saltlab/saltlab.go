@@ -45,7 +45,7 @@ const Prefix = "env PATH=/opt/saltstack-master:/usr/bin:/bin"
 const Permissions = `test.ping, {'@wheel': [key.print, key.accept, key.delete, key.master_key_str]}, {'@runner': [manage.versions]}`
 
 // jobPermissions is what Salt stages in tasks need as well.
-const jobPermissions = `saltutil.find_job, state.apply, cmd.run, 'test.*', 'nope.*', {'@runner': [jobs.list_job]}`
+const jobPermissions = `saltutil.find_job, saltutil.kill_job, state.apply, cmd.run, 'test.*', 'nope.*', {'@runner': [jobs.list_job]}`
 
 // Real reports whether tests run real Salt.
 func Real() bool {

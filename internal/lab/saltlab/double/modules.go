@@ -30,6 +30,12 @@ func (m *minion) execute(job lowstate) (value any, retcode int) {
 			return found, 0
 		}
 		return object{}, 0
+	case "saltutil.kill_job":
+		// As on a minion without psutil, a command that the job has started lives on.
+		if _, ok := m.running.LoadAndDelete(first("jid")); ok {
+			return "Signal 9 sent to job " + first("jid") + " at pid 0", 0
+		}
+		return "", 0
 	case "cmd.run":
 		stdout, stderr, code := runShell(first("cmd"))
 		return strings.TrimSpace(stdout + "\n" + stderr), code
