@@ -80,6 +80,12 @@ func Sequence(actions ...Action) Action {
 	return all
 }
 
+// Run is an action that runs a line of shell and touches nothing. The line can
+// read input from its standard input, where it is seen by nobody.
+func Run(line, input string) Action {
+	return Action{script: "read -r input\nprintf '%s\\n' \"$input\" | " + line + "\n", stdin: strings.ReplaceAll(input, "\n", " ") + "\n"}
+}
+
 // Changes lists what the action touches. Store it before applying the action.
 func (a Action) Changes() Changes { return a.changes }
 

@@ -30,12 +30,21 @@ func (s Service) Start() Action { return s.change("if ! running; then\n" + s.sta
 // Restart starts the service afresh, so that it reads its files again.
 func (s Service) Restart() Action { return s.change("stop\n" + s.start()) }
 
+// Revive starts the service afresh. It is not reverted.
+func (s Service) Revive() Action { return Action{script: s.use() + "stop\n" + s.start()} }
+
 // Enable makes the service start at boot. Without systemd it does nothing.
 func (s Service) Enable() Action { return s.change("enable\n") }
 
 // Shutdown stops the service, keeps it from starting at boot, and fails unless
 // both are confirmed. It is not reverted.
 func (s Service) Shutdown() Action { return Action{script: s.use() + "disable\nstop\n"} }
+
+// Disarm keeps a stopped service from starting at boot. It fails, changing
+// nothing, if the service is running. It is not reverted.
+func (s Service) Disarm() Action {
+	return Action{script: s.use() + `if running; then die "someone started $unit on this host meanwhile"; fi` + "\ndisable\n"}
+}
 
 func (s Service) change(script string) Action {
 	return Action{script: s.use() + "remember\n" + script, changes: Changes{Services: []Service{s}}}

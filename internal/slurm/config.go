@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/shell"
 )
 
@@ -36,6 +37,8 @@ type Config struct {
 	nodeSets map[string]string
 	// partitionNodes holds each partition's Nodes, as written in slurm.conf.
 	partitionNodes map[string][]string
+	// maxWritten is whether MaxNodeCount was seen in slurm.conf.
+	maxWritten bool
 }
 
 // Controller is one SlurmctldHost. Address is its name unless slurm.conf gives another.
@@ -60,6 +63,12 @@ func (c Config) Configless() bool {
 	return slices.Contains(list(strings.ToLower(c.Setting("SlurmctldParameters"))), "enable_configless")
 }
 
+// SrunPort returns one of the ports on which srun may wait for a node.
+func (c Config) SrunPort() int {
+	const ephemeral = 50999
+	return cmp.Or(number(c.Setting("SrunPortRange")), ephemeral)
+}
+
 // KeyFile is where the cluster's key is kept by default.
 func (c Config) KeyFile() string {
 	if c.UsesMunge() {
@@ -68,12 +77,12 @@ func (c Config) KeyFile() string {
 	return path.Join(path.Dir(c.Setting("SLURM_CONF")), "slurm.key")
 }
 
-// readConf prints the NodeSet and partition lines of slurm.conf and of the files
-// it includes. The controller does not report which feature a NodeSet stands for.
+// readConf prints the lines of slurm.conf, and of the files it includes, that say
+// more than the controller reports, such as which feature a NodeSet stands for.
 const readConf = `conf=$(printf '%s\n' "$settings" | sed -n 's/^SLURM_CONF *= *//p')
 cd "${conf%/*}" 2>/dev/null &&
 	cat "$conf" $(sed -n 's/^[[:space:]]*[Ii]nclude[[:space:]][[:space:]]*//p' "$conf" 2>/dev/null | tr -d '\r') 2>/dev/null |
-	sed -e :a -e '/\\$/{N;s/\\\n//;ba' -e '}' | grep -iE '^[[:space:]]*(NodeSet|PartitionName)[[:space:]]*=' || :`
+	sed -e :a -e '/\\$/{N;s/\\\n//;ba' -e '}' | grep -iE '^[[:space:]]*(NodeSet|PartitionName|MaxNodeCount)[[:space:]]*=' || :`
 
 // Config reads the controller's settings and partitions.
 func (c *Cluster) Config(ctx context.Context) (Config, error) {
@@ -121,6 +130,9 @@ func parseConfig(settings, partitions, conf string) (Config, error) {
 		for key, value := range pairs(line) {
 			values[strings.ToLower(key)] = value
 		}
+		if values["maxnodecount"] != "" {
+			config.maxWritten = true
+		}
 		if name, ok := values["nodeset"]; ok {
 			config.nodeSets[name] = values["feature"]
 		} else if nodes, ok := values["nodes"]; ok {
@@ -156,9 +168,9 @@ func (c Config) Missing(needs Needs) []string {
 		if c.Setting("SelectType") != "select/cons_tres" {
 			lines = append(lines, "SelectType=select/cons_tres")
 		}
-		// Without the setting, the controller reports the number of nodes in slurm.conf, or none.
-		if number(c.Setting("MaxNodeCount")) == 0 {
-			lines = append(lines, fmt.Sprintf("MaxNodeCount=%d", max(1024, 2*needs.Nodes)))
+		// Without the setting, the controller reports the number of nodes in slurm.conf.
+		if room := number(c.Setting("MaxNodeCount")); room == 0 || !c.maxWritten && room == c.partitionedNodes() {
+			lines = append(lines, fmt.Sprintf("MaxNodeCount=%d", room+max(1024, needs.Nodes)))
 		}
 		if c.Release.Before(23, 11) && number(c.Setting("TreeWidth")) < 65533 {
 			lines = append(lines, "TreeWidth=65533")
@@ -178,6 +190,16 @@ func (c Config) Missing(needs Needs) []string {
 		lines = append(lines, c.adding("GresTypes", types...))
 	}
 	return append(lines, c.missingPartition(needs)...)
+}
+
+func (c Config) partitionedNodes() int {
+	var names []string
+	for _, partition := range c.Partitions {
+		nodes, _ := hostlist.Expand(partition.Nodes) // an empty partition has none
+		names = append(names, nodes...)
+	}
+	slices.Sort(names)
+	return len(slices.Compact(names))
 }
 
 func (c Config) adding(key string, values ...string) string {
@@ -247,9 +269,9 @@ func (c *Cluster) Key(ctx context.Context, file string, munge bool) (Key, error)
 type ConfFile struct{ Name, Content string }
 
 // ConfFiles returns the files that a node needs when the cluster is not
-// configless: those that a configless controller would hand out, slurm.conf first.
-func (c *Cluster) ConfFiles(ctx context.Context, config Config) ([]ConfFile, error) {
-	conf := config.Setting("SLURM_CONF")
+// configless: those that a configless controller would hand out. conf is
+// the path of slurm.conf.
+func (c *Cluster) ConfFiles(ctx context.Context, conf string) ([]ConfFile, error) {
 	out, err := c.call(ctx, "read Slurm's config files", "conf="+shell.Quote(conf)+`
 cd "${conf%/*}"
 printf 'slurm.conf '; base64 <"$conf" | tr -d '\n'; echo

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/shell"
@@ -47,7 +48,9 @@ func parseReservations(text string) []Reservation {
 	return reservations
 }
 
-func showGate(node string) string { return "ask " + scontrol("-o", "show", "reservation", GateName(node)) }
+func showGate(node string) string {
+	return "ask " + scontrol("-o", "show", "reservation", GateName(node))
+}
 
 // createGate lets only user, or the user of the controller's commands, onto the node.
 // OVERLAP lets it lie under a reservation of the site's, such as next month's outage.
@@ -155,20 +158,49 @@ func cancelTestJobs(node string) string {
 	return "attempt " + shell.Join("scancel", "--name="+GateName(node), "--reservation="+GateName(node)) + " >/dev/null"
 }
 
-// Admit puts a node back into service behind its closed gate, once its slurmd
-// has registered. It lifts muster's own drain and Slurm's automatic "down", and
-// nobody else's.
+// Admit puts a node into service behind its closed gate. It lifts muster's own
+// drain and Slurm's automatic "down", and nobody else's.
 func (c *Cluster) Admit(ctx context.Context, name string) error {
-	out, err := c.call(ctx, "read the reservation of "+name, showGate(name))
-	if err != nil {
+	node, err := c.Gated(ctx, name)
+	switch {
+	case err != nil:
 		return err
-	}
-	if gateClosed(name, "", out[0]) != nil {
-		return fmt.Errorf("the reservation %s is gone, so %s stays out of service. Run this again", GateName(name), name)
-	}
-	node, err := c.changeable(ctx, name)
-	if err != nil {
-		return err
+	case !node.State.Understood():
+		return notUnderstood(node)
+	case node.foreignHold():
+		return NameInUse(*node)
 	}
 	return c.resume(ctx, node)
+}
+
+// Gated reads a node, and fails unless its gate is closed.
+func (c *Cluster) Gated(ctx context.Context, name string) (*Node, error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	out, err := c.call(ctx, "read Slurm node "+name, showNode(name), showGate(name))
+	if err != nil {
+		return nil, err
+	}
+	node := findNode(out[0], name)
+	if node == nil || gateClosed(name, "", out[1]) != nil {
+		return nil, fmt.Errorf("someone removed the node %s or its reservation %s while it was being tested. Run this again", name, GateName(name))
+	}
+	return node, nil
+}
+
+// AwaitRegistration waits for a slurmd to register for the node, and returns its
+// record, or nil if none has within the time. before is the SlurmdStarted that
+// the record had until now. A registration that the controller refused counts.
+func (c *Cluster) AwaitRegistration(ctx context.Context, name string, before time.Time, within time.Duration) (*Node, error) {
+	var registered *Node
+	deadline := time.Now().Add(within)
+	err := poll(ctx, func() (bool, error) {
+		node, err := c.Node(ctx, name)
+		if node != nil && !node.SlurmdStarted.IsZero() && !node.SlurmdStarted.Equal(before) && (!node.Placeholder() || node.State.Has(InvalidReg)) {
+			registered = node
+		}
+		return registered != nil || time.Now().After(deadline), err
+	})
+	return registered, err
 }

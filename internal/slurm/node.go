@@ -12,8 +12,10 @@ import (
 type Node struct {
 	Name    string
 	Address string
-	State   State
-	Shape   Shape
+	// Port is set only where it is not the cluster's SlurmdPort.
+	Port  int
+	State State
+	Shape Shape
 	// AllocatedCPUs is how many of its CPUs jobs hold.
 	AllocatedCPUs int
 	Features      []string
@@ -145,7 +147,7 @@ func parseNodes(text string) []Node {
 		values := pairs("NodeName=" + record)
 		name, _, _ := strings.Cut(record, " ") // as it is, for a node may be called "none"
 		node := Node{
-			Name: name, Address: values["NodeAddr"], State: ParseState(values["State"]),
+			Name: name, Address: values["NodeAddr"], Port: number(values["Port"]), State: ParseState(values["State"]),
 			Shape: Shape{
 				CPUs: number(values["CPUTot"]), Boards: number(values["Boards"]), Sockets: number(values["Sockets"]),
 				CoresPerSocket: number(values["CoresPerSocket"]), ThreadsPerCore: number(values["ThreadsPerCore"]),

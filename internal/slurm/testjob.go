@@ -20,10 +20,12 @@ type TestJob struct {
 	// Command is a line of shell that must print Want, and so shows that the job
 	// ran on the machine that was meant.
 	Command, Want string
+	// Batch is for a node that cannot connect back to srun, as behind many firewalls.
+	Batch bool
 }
 
 // srunSeconds is how long an interactive test may take before a batch job is tried.
-const srunSeconds = 10
+const srunSeconds = 30
 
 // wrongMachine is the test job's exit code when Command printed something else.
 const wrongMachine = 86
@@ -51,13 +53,15 @@ func (t TestJob) options() []string {
 // code 0. It gives up only when ctx ends.
 //
 // It tries srun first, which starts at once where a batch job waits for the
-// scheduler. srun needs the node to connect back to it, which many firewalls
-// forbid, so a batch job has the last word whenever srun does not end in time.
+// scheduler. A batch job has the last word whenever srun does not end in time.
 func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 	if err := CheckName(t.Node); err != nil {
 		return "", err
 	}
 	check := fmt.Sprintf(`[ "$(%s)" = %s ] || exit %d; echo "passed $SLURM_JOB_ID"`, t.Command, shell.Quote(t.Want), wrongMachine)
+	if t.Batch {
+		return c.testInBatch(ctx, t, check)
+	}
 	srun := append([]string{"as", t.User, "timeout", "-s", "KILL", strconv.Itoa(srunSeconds), "srun", "--quiet", "--input=none"}, t.options()...)
 	out, err := c.call(ctx, "run the test job", "status=0\n"+shell.Join(append(srun, "/bin/sh", "-c", check)...)+" </dev/null 2>&1 || status=$?", "echo $status")
 	if err != nil {
