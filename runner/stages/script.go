@@ -1,0 +1,83 @@
+package stages
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/shell"
+	"github.com/muster-ops/muster/internal/strictyaml"
+	"github.com/muster-ops/muster/runner"
+)
+
+const maxScriptBytes = 1 << 20
+
+// scriptStage runs a script with its own interpreter. The script is piped to it,
+// so it is on no disk and works where /tmp is noexec.
+type scriptStage struct {
+	Script      string   `yaml:"script"`
+	File        string   `yaml:"file"`
+	Interpreter string   `yaml:"interpreter"`
+	Args        []string `yaml:"args"`
+
+	site *Site
+	text perStage[string]
+}
+
+func (s *scriptStage) Validate() error {
+	if (strings.TrimSpace(s.Script) == "") == (s.File == "") {
+		return errors.New("script or file is needed, and not both; write the script, or name one in the files folder")
+	}
+	return nil
+}
+
+func (s *scriptStage) Describe() string {
+	if s.File != "" {
+		return strings.TrimSpace(s.Interpreter + " " + shell.Join(append([]string{s.File}, s.Args...)...))
+	}
+	return s.Script
+}
+
+func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome {
+	text, err := s.text.get(ctx, step, s.read)
+	if err != nil {
+		return runner.Failed(err)
+	}
+	firstLine, _, _ := strings.Cut(text, "\n")
+	shebang, found := strings.CutPrefix(firstLine, "#!")
+	if !found {
+		shebang = ""
+	}
+	argv := strings.Fields(cmp.Or(strings.TrimSpace(s.Interpreter), strings.TrimSpace(shebang), "sh"))
+	argv = append(append(argv, "/dev/fd/3"), s.Args...)
+	cmd := step.Command("printf %s " + shell.Quote(text) + " 2>/dev/null | " + shell.Join(argv...) + " 3<&0 </dev/null")
+	cmd.POSIX, cmd.Background = true, step.Stage.Background
+	return runner.Exited(step.Exec(ctx, "", cmd))
+}
+
+func (s *scriptStage) read() (string, error) {
+	if s.File == "" {
+		return s.Script, nil
+	}
+	folder, name, err := inFilesFolder(s.site, s.File)
+	if err != nil {
+		return "", err
+	}
+	file, err := os.OpenInRoot(folder, name)
+	if err != nil {
+		return "", unreadable(folder, err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxScriptBytes+1))
+	if err != nil {
+		return "", unreadable(folder, err)
+	}
+	if len(text) > maxScriptBytes {
+		return "", fmt.Errorf("%s is larger than %d KiB. Send it with a File stage and run it with a command", s.File, maxScriptBytes>>10)
+	}
+	return strictyaml.Normalize(string(text)), nil
+}
