@@ -23,6 +23,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -196,10 +197,21 @@ func (m *Master) StopDaemon(t testing.TB, name string) {
 // Deletes counts the requests to delete keys so far, through either transport.
 func (m *Master) Deletes(t testing.TB) int {
 	t.Helper()
-	count := strings.Count(m.ReadFile(t, "/var/log/salt-calls"), "salt-key -y -d ")
+	return m.count(t, "^salt-key -y -d ", "key.delete")
+}
+
+// Jobs counts the jobs of one function that have been published so far, through either transport.
+func (m *Master) Jobs(t testing.TB, function string) int {
+	t.Helper()
+	return m.count(t, `^salt --async .* `+regexp.QuoteMeta(function), function)
+}
+
+func (m *Master) count(t testing.TB, command, function string) int {
+	t.Helper()
+	commands := regexp.MustCompile("(?m)"+command).FindAllString(m.ReadFile(t, "/var/log/salt-calls"), -1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return count + strings.Count(strings.Join(m.calls, " "), "key.delete")
+	return len(commands) + strings.Count(strings.Join(m.calls, " "), function)
 }
 
 // Run runs one of the master's commands, as an admin would.

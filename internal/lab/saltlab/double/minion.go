@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,7 +27,12 @@ const (
 type minion struct {
 	settings
 	key     string
-	running sync.Map // jid to its lowstate
+	running sync.Map // jid to its runningJob
+}
+
+type runningJob struct {
+	lowstate
+	kill func()
 }
 
 func runMinion(args []string) {
@@ -134,10 +140,14 @@ func (m *minion) listen() {
 		case job.JID == "": // the session key was rotated
 			m.signIn()
 		case slices.Contains(job.Target, m.ID):
-			m.running.Store(job.JID, job)
+			ctx, kill := context.WithCancel(context.Background())
+			m.running.Store(job.JID, runningJob{job, kill})
 			go func() {
 				defer m.running.Delete(job.JID)
-				value, code := m.execute(job)
+				value, code := m.execute(ctx, job)
+				if ctx.Err() != nil {
+					return // a killed job sends no result
+				}
 				if _, err := m.send(request{JID: job.JID, Result: &result{Return: value, Retcode: code, Success: true}}); err != nil {
 					log.Print(fmt.Errorf("[WARNING ] The minion failed to return the job information: %w", err))
 				}

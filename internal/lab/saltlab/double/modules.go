@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 // execute runs one of the few execution functions that tests use.
-func (m *minion) execute(job lowstate) (value any, retcode int) {
+func (m *minion) execute(ctx context.Context, job lowstate) (value any, retcode int) {
 	first := func(name string) string {
 		if len(job.Args) > 0 {
 			return fmt.Sprint(job.Args[0])
@@ -31,30 +32,30 @@ func (m *minion) execute(job lowstate) (value any, retcode int) {
 		}
 		return object{}, 0
 	case "saltutil.kill_job":
-		// As on a minion without psutil, a command that the job has started lives on.
-		if _, ok := m.running.LoadAndDelete(first("jid")); ok {
+		if found, ok := m.running.LoadAndDelete(first("jid")); ok {
+			found.(runningJob).kill()
 			return "Signal 9 sent to job " + first("jid") + " at pid 0", 0
 		}
 		return "", 0
 	case "cmd.run":
-		stdout, stderr, code := runShell(first("cmd"))
+		stdout, stderr, code := runShell(ctx, first("cmd"))
 		return strings.TrimSpace(stdout + "\n" + stderr), code
 	case "state.apply":
-		return m.apply(first("mods"), job.Kwargs["test"] == true)
+		return m.apply(ctx, first("mods"), job.Kwargs["test"] == true)
 	}
 	return "'" + job.Function + "' is not available.", 1
 }
 
-func runShell(script string) (stdout, stderr string, code int) {
+func runShell(ctx context.Context, script string) (stdout, stderr string, code int) {
 	var out, errOut bytes.Buffer
-	cmd := exec.Command("sh", "-c", script)
+	cmd := exec.CommandContext(ctx, "sh", "-c", script)
 	cmd.Stdout, cmd.Stderr = &out, &errOut
 	_ = cmd.Run() // the exit code tells
 	return strings.TrimSpace(out.String()), strings.TrimSpace(errOut.String()), cmd.ProcessState.ExitCode()
 }
 
 // apply knows SLS files whose states all have the form {ID: {cmd.run: [name: COMMAND]}}.
-func (m *minion) apply(mods string, testRun bool) (value any, retcode int) {
+func (m *minion) apply(ctx context.Context, mods string, testRun bool) (value any, retcode int) {
 	if mods == "" {
 		return object{"no_|-states_|-states_|-None": object{"result": false, "changes": object{}, "__run_num__": 0,
 			"comment": "No Top file or master_tops data matches found. Please see master log for details."}}, 2
@@ -76,7 +77,7 @@ func (m *minion) apply(mods string, testRun bool) (value any, retcode int) {
 			state := object{"name": command, "__run_num__": len(states), "changes": object{}, "result": nil,
 				"comment": fmt.Sprintf(`Command "%s" would have been executed`, command)}
 			if !testRun {
-				stdout, stderr, code := runShell(command)
+				stdout, stderr, code := runShell(ctx, command)
 				state["result"], state["comment"] = code == 0, fmt.Sprintf(`Command "%s" run`, command)
 				state["changes"] = object{"retcode": code, "stdout": stdout, "stderr": stderr}
 				if code != 0 {
