@@ -12,8 +12,13 @@ rollback: true
 executionList:
   - stage: {name: controller, mode: Slurm, type: Controller}
   - stage: {name: preflight, mode: Node, type: Preflight}
+  - stage: {name: salt preflight, mode: Salt, type: Preflight}
   - stage: {name: baseline, mode: Node, type: Baseline}
+  - stage: {name: salt install, mode: Salt, type: Install}
   - stage: {name: compare, mode: Node, type: Compare}
+  - stage: {name: salt minion, mode: Salt, type: Minion}
+  - stage: {name: salt accept, mode: Salt, type: Accept}
+  - stage: {name: salt ping, mode: Salt, type: Ping}
   - stage: {name: key, mode: Slurm, type: Key}
   - stage: {name: reserve, mode: Slurm, type: Reserve}
   - stage: {name: slurmd, mode: Slurm, type: Start}
