@@ -39,6 +39,8 @@ type identity struct {
 	Format   int
 	StoreID  string
 	KeyCheck []byte
+	// Restoring is set until a restore has written everything.
+	Restoring bool
 }
 
 const identityID = "store"
@@ -72,9 +74,16 @@ func (s *Store) identities() Collection[identity] {
 	return collection(s, "meta", "store", func(*identity) index { return index{ID: identityID} })
 }
 
+// check refuses a store that this build must not use. With no box it leaves the key unchecked.
 func (i identity) check(box *secret.Box) error {
+	if i.Restoring {
+		return refusal.Conflict.Errorf("A restore into this store did not finish. Run muster restore again.")
+	}
 	if i.Format > Format {
 		return refusal.Conflict.Errorf("The store has format %d and this muster reads up to %d. Nothing was changed. Run the newer muster that wrote it.", i.Format, Format)
+	}
+	if box == nil {
+		return nil
 	}
 	if _, err := box.Open(i.KeyCheck); err != nil {
 		return refusal.Conflict.Errorf("The store was created with another encryption key. Set encryptionKey to that key; every replica needs the same one. (%w)", err)

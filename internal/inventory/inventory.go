@@ -30,7 +30,7 @@ type Host struct {
 	Labels map[string]string
 
 	Password, SudoPassword string
-	// Variables are those not named ansible_*, for playbooks. They may be secrets.
+	// Variables are for playbooks, and none concerns the connection. They may be secrets.
 	Variables map[string]json.RawMessage
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,7 +61,7 @@ func (h *Host) take(vars map[string]value, notes notebook) error {
 		case connection && v.templated():
 			notes.add(name, "ignored: it is a template; store the login as a muster credential", h.Name)
 		case connection, name == "ansible_connection" && slices.Contains([]string{"ssh", "smart", "paramiko"}, v.text):
-		case strings.HasPrefix(strings.ToLower(name), "ansible_"):
+		case strings.HasPrefix(strings.ToLower(name), "ansible_") && !namesPython(name, v):
 			notes.add(name, "", h.Name)
 		default:
 			if v.templated() {
@@ -99,6 +100,14 @@ func (h *Host) take(vars map[string]value, notes notebook) error {
 	_, sudo := first(sudoVariables)
 	h.Password, h.SudoPassword = password.text, sudo.text
 	return nil
+}
+
+var pythonPath = regexp.MustCompile(`^[\w/][\w/.+-]*$`)
+
+// namesPython reports whether a variable is a plain path to the host's Python,
+// the one ansible_* variable that is kept for playbooks.
+func namesPython(name string, v value) bool {
+	return name == "ansible_python_interpreter" && pythonPath.MatchString(v.text)
 }
 
 // whyIgnored explains an ansible_* variable that is not on the allow-list.

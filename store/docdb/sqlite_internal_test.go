@@ -83,7 +83,9 @@ func TestWaitingWritesShareOneSyncedCommit(t *testing.T) {
 	results := make(chan error)
 	impatient, giveUp := context.WithCancel(t.Context())
 	for i, ctx := range []context.Context{t.Context(), t.Context(), t.Context(), impatient} {
-		go func() { results <- db.Insert(ctx, "c", Doc{ID: fmt.Sprint(i), Unique: []string{fmt.Sprint(max(i, 1))}}) }()
+		go func() {
+			results <- db.Insert(ctx, "c", Doc{ID: fmt.Sprint(i), Unique: []string{fmt.Sprint(max(i, 1))}})
+		}()
 	}
 	for queued := 0; queued < 4; time.Sleep(time.Millisecond) {
 		db.writer.mu.Lock()
