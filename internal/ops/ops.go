@@ -24,6 +24,8 @@ type Ops struct {
 	kinds  []task.Kind
 	// adminToken is the hash of the token that this server keeps in its data folder.
 	adminToken string
+	// checkups are those added from outside this package.
+	checkups []Checkup
 }
 
 // New returns the actions on a site. adminToken may be empty.

@@ -1,0 +1,11 @@
+package handlers
+
+// features lists the route files, one line each.
+func features() []Mount {
+	return []Mount{
+		serviceRoutes,
+		metricsRoute,
+		runRoutes,
+		catalogueRoutes,
+	}
+}

@@ -1,0 +1,45 @@
+package handlers
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/refusal"
+)
+
+const (
+	healthPath  = "/healthz"
+	readyPath   = "/readyz"
+	openAPIPath = "/api/v1/openapi.json"
+)
+
+// serviceRoutes are those about the server itself.
+func serviceRoutes(r *Router) {
+	r.Open(api.Route{Method: http.MethodGet, Path: healthPath, Access: api.Public, Summary: "Say that the process is alive"},
+		func(c *fiber.Ctx) error { return c.SendString("ok\n") })
+
+	r.Open(api.Route{Method: http.MethodGet, Path: readyPath, Access: api.Public, Summary: "Say whether the store answers"},
+		func(c *fiber.Ctx) error {
+			if err := r.Ops.Ready(c.UserContext()); err != nil {
+				// The cause names the database, and anyone may ask.
+				r.Log.Warn("not ready", "error", err)
+				return refusal.Unavailable.Errorf("The store does not answer. The server's log has the cause.")
+			}
+			return c.SendString("ok\n")
+		})
+
+	// Built on first use, when every route has been added.
+	document := sync.OnceValues(func() ([]byte, error) { return api.OpenAPI(r.Version, r.operations) })
+	r.Guard(api.Route{Method: http.MethodGet, Path: openAPIPath, Access: api.Viewer, Summary: "Describe every route, in OpenAPI 3.1"},
+		func(c *fiber.Ctx, _ ops.Caller) error {
+			text, err := document()
+			if err != nil {
+				return err
+			}
+			return c.Type("json").Send(text)
+		})
+}

@@ -1,0 +1,43 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// commands lists the commands under their headings in the help, one line each.
+func (a *app) commands() []section {
+	return []section{
+		{"Running", []*cobra.Command{
+			a.runCommand(),
+			a.execCommand(),
+			a.statusCommand(),
+			a.runsCommand(),
+			a.watchCommand(),
+			a.logsCommand(),
+		}},
+		{"Steering", []*cobra.Command{
+			a.cancelCommand(),
+			a.retryCommand(),
+			a.resolveCommand(),
+			a.approveCommand(),
+			a.rejectCommand(),
+			a.pauseCommand(),
+			a.resumeCommand(),
+		}},
+		{"Clusters", []*cobra.Command{}},
+		{"What is stored", []*cobra.Command{
+			a.hostCommand(),
+			a.taskCommand(),
+			a.credentialCommand(),
+			a.secretCommand(),
+			a.tokenCommand(),
+			a.auditCommand(),
+		}},
+		{"The server", []*cobra.Command{
+			a.serveCommand(),
+			a.initCommand(),
+			a.checkCommand(),
+			a.doctorCommand(),
+			a.whoamiCommand(),
+			a.versionCommand(),
+		}},
+	}
+}

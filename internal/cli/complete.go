@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/store"
+)
+
+// Bounds on what a press of Tab may cost.
+const (
+	completeWithin = 3 * time.Second
+	maxCompletions = 5000
+)
+
+// completer offers the items of a list for a command's first argument. With no
+// server at hand it offers nothing.
+func completer[Req, Item any](a *app, list api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req, word func(Item) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
+		if a.localIfNoServer(); a.local || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completeWithin)
+		defer cancel()
+		items, _ := fetch(ctx, a, list, limit, request)
+		for _, item := range items {
+			words = append(words, word(item))
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (a *app) completeRuns(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completer(a, api.ListRuns, recentRuns,
+		func(p store.Paging) ops.RunsRequest { return ops.RunsRequest{Paging: p} },
+		func(run store.Run) string { return fmt.Sprintf("%d\t%s, %s", run.ID, oneLine(run.Task), run.Status) })(cmd, args, typed)
+}
+
+func (a *app) completeHosts() cobra.CompletionFunc {
+	return completer(a, api.ListHosts, maxCompletions,
+		func(p store.Paging) ops.HostListRequest { return ops.HostListRequest{Paging: p} },
+		func(host store.Host) string { return host.Hostname })
+}
+
+func (a *app) completeTasks() cobra.CompletionFunc {
+	return completer(a, api.ListTasks, maxCompletions, everything, func(task ops.TaskSummary) string { return task.Name })
+}

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/store"
+)
+
+func (a *app) hostCommand() *cobra.Command {
+	return listed("host", "Add, list, change and delete hosts", a.hostListCommand(),
+		a.hostAddCommand(), a.hostShowCommand(), a.hostEditCommand(), a.hostDeleteCommand(), a.hostTrustCommand(), a.hostFactsCommand())
+}
+
+func (a *app) hostListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "list [TARGET...]", Short: "List all hosts, or those of a target", Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeHosts(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			hosts, err := fetch(cmd.Context(), a, api.ListHosts, 0, func(p store.Paging) ops.HostListRequest {
+				return ops.HostListRequest{Target: strings.Join(args, ","), Paging: p}
+			})
+			if err != nil {
+				return err
+			}
+			slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
+			return printList(a, hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.Host) []string {
+				return []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), cmp.Or(h.Credential, h.Login.Username), h.Node.Pool, factsInBrief(h.Facts)}
+			})
+		},
+	}
+}
+
+func (a *app) hostShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "show NAME", Short: "Show a host with its facts and pinned keys", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeHosts(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return show(cmd.Context(), a, api.GetHost, ops.Named{Name: args[0]}, func(h store.Host) {
+				a.fields(append([]string{
+					"Name", h.Hostname, "Address", h.Address, "Description", h.Describe, "Groups", strings.Join(h.Groups, ","), "Labels", joinPairs(h.Labels),
+					"User", h.Login.Username, "Port", number(h.Login.Port), "Credential", h.Credential, "Jump host", h.Jump, "Host key", fingerprints(h),
+					"Inventory", h.Source, "Pool", h.Node.Pool, "Added", clock(h.Added),
+				}, factsInFull(h.Facts)...)...)
+			})
+		},
+	}
+}
+
+func fingerprints(host store.Host) string {
+	var prints []string
+	for _, key := range host.HostKeys {
+		fingerprint, _ := remote.Fingerprint(key) // checked when it was pinned
+		prints = append(prints, fingerprint)
+	}
+	return strings.Join(prints, " ")
+}
+
+func (a *app) hostEditCommand() *cobra.Command {
+	var req ops.HostEdit
+	var labels []string
+	var jump string
+	cmd := &cobra.Command{
+		Use: "edit TARGET...", Short: "Change the groups, labels, credential or jump host of hosts", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeHosts(),
+		Example: "  muster host edit 'gpu[01-04]' --add-group canary --label rack=a1",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Labels, err = pairs(labels); err != nil {
+				return err
+			}
+			if req.Hosts = args; cmd.Flag("jump").Changed {
+				req.Jump = &jump
+			}
+			return show(cmd.Context(), a, api.EditHosts, req, func(changed ops.HostsChanged) { a.say("Changed %s.", changed.Hosts) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&req.AddGroups, "add-group", nil, "put them in these `groups`")
+	flags.StringSliceVar(&req.RemoveGroups, "remove-group", nil, "take them out of these `groups`")
+	flags.StringArrayVar(&labels, "label", nil, "set a label, as `name=value`")
+	flags.StringSliceVar(&req.RemoveLabels, "remove-label", nil, "remove the labels with these `names`")
+	flags.StringVar(&req.Credential, "credential", "", "log in with this stored `credential`, in place of their own login")
+	flags.StringVar(&jump, "jump", "", "reach them through this stored `host`; empty means directly")
+	cmd.MarkFlagsOneRequired("add-group", "remove-group", "label", "remove-label", "credential", "jump")
+	return cmd
+}
+
+func (a *app) hostDeleteCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "delete NAME...", Short: "Delete hosts by name or range, keeping their run history", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeHosts(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return show(cmd.Context(), a, api.DeleteHosts, ops.Named{Name: strings.Join(args, ",")},
+				func(changed ops.HostsChanged) { a.say("Deleted %s.", changed.Hosts) })
+		},
+	}
+}
+
+func (a *app) hostTrustCommand() *cobra.Command {
+	var req ops.TrustRequest
+	var keyFile string
+	cmd := &cobra.Command{
+		Use: "trust NAME [FINGERPRINT]", Short: "Pin a host's new SSH key", Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeHosts(),
+		Long: "Pin a host's new SSH key, given as its fingerprint or its .pub file. With\nneither, this prints the fingerprint that the host shows and changes nothing.",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Key, err = a.readText(keyFile); err != nil {
+				return err
+			}
+			req.Name, req.Fingerprint = args[0], strings.Join(args[1:], "")
+			return show(cmd.Context(), a, api.TrustHost, req, func(h store.Host) { a.say("Pinned %s for %s.", fingerprints(h), h.Hostname) })
+		},
+	}
+	cmd.Flags().StringVar(&keyFile, "key", "", "the `file` with the host's public key")
+	return cmd
+}
+
+func (a *app) hostFactsCommand() *cobra.Command {
+	return a.starter(&cobra.Command{
+		Use: "facts [TARGET...]", Short: "Read the facts of all hosts, or a target's, again", Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeHosts(),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return start(cmd.Context(), a, api.RefreshFacts, ops.FactsRequest{Hosts: args})
+		},
+	})
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/store"
+)
+
+// call sends one request to the server.
+func call[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req, Resp], req Req) (Resp, error) {
+	client, err := a.connect(ctx)
+	if err != nil {
+		var none Resp
+		return none, err
+	}
+	return endpoint.Call(ctx, client, req)
+}
+
+// show sends one request and prints the answer: as JSON under --json, else through human.
+func show[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req, Resp], req Req, human func(Resp)) error {
+	resp, err := call(ctx, a, endpoint, req)
+	if err != nil {
+		return err
+	}
+	return a.print(resp, func() { human(resp) })
+}
+
+// fetch gathers up to limit items of a paged list, or all of them if limit is 0.
+func fetch[Req, Item any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req) ([]Item, error) {
+	const pageSize = 1000
+	items := []Item{}
+	for paging := (store.Paging{Limit: pageSize}); ; {
+		if limit != 0 {
+			paging.Limit = min(pageSize, limit-len(items))
+		}
+		page, err := call(ctx, a, endpoint, request(paging))
+		if items = append(items, page.Items...); err != nil || page.Next == "" || limit != 0 && len(items) >= limit {
+			return items, err
+		}
+		paging.Cursor = page.Next
+	}
+}
+
+// everything is the request of a list that takes no filter.
+func everything(paging store.Paging) store.Paging { return paging }
+
+// print prints value as JSON under --json, and otherwise calls human.
+func (a *app) print(value any, human func()) error {
+	if a.json {
+		return writeJSON(a.out, value)
+	}
+	human()
+	return nil
+}
+
+// say prints one line of a result.
+func (a *app) say(format string, args ...any) { fmt.Fprintf(a.out, format+"\n", args...) }
+
+// remark prints one line that is not part of the result, unless --json is set.
+func (a *app) remark(format string, args ...any) {
+	if !a.json {
+		fmt.Fprintf(a.errs, format+"\n", args...)
+	}
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// printList prints items as JSON or as a table. The words of header name the
+// columns; empty is what to say when there are no items.
+func printList[Item any](a *app, items []Item, empty, header string, row func(Item) []string) error {
+	return a.print(items, func() {
+		if len(items) == 0 {
+			a.remark("%s", empty)
+			return
+		}
+		rows := [][]string{strings.Fields(header)}
+		for _, item := range items {
+			rows = append(rows, row(item))
+		}
+		a.table(rows)
+	})
+}
+
+// table prints rows in aligned columns, with a dash for an empty cell.
+func (a *app) table(rows [][]string) {
+	var text bytes.Buffer
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = cmp.Or(defuse(oneLine(cell)), "-")
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush() // a buffer takes every write
+	fmt.Fprint(a.out, text.String())
+}
+
+// fields prints a record from alternating labels and values, leaving out empty values.
+func (a *app) fields(pairs ...string) {
+	var rows [][]string
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			rows = append(rows, []string{pairs[i] + ":", pairs[i+1]})
+		}
+	}
+	a.table(rows)
+}
+
+// clock formats a time for a table, in the local zone. The zero time is empty.
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// joinPairs formats a map as sorted name=value words.
+func joinPairs(values map[string]string) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		words = append(words, name+"="+values[name])
+	}
+	return strings.Join(words, " ")
+}
+
+// number formats n for a table. Zero is empty.
+func number[N int | int64](n N) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/store"
+)
+
+// taskFile tells a file from a stored task by its spelling alone, so that a
+// stray file in the working folder cannot take a stored task's place.
+var taskFile = regexp.MustCompile(`(?i)^-$|^\.{0,2}/|\.ya?ml$`)
+
+func (a *app) runCommand() *cobra.Command {
+	var req ops.RunRequest
+	var values string
+	var dryRun bool
+	cmd := a.starter(&cobra.Command{
+		Use: "run TASK|FILE [INPUT=VALUE...]", Short: "Run a stored task or a task file, and watch it",
+		Long:    "Run a stored task or a task file, and watch it. A name that starts with / or ./\nor ends in .yaml is a file, which also runs with no server.",
+		Example: "  muster run patch version=1.8.2 --hosts 'gpu[01-04]'\n  muster run ./task.yaml -f values.yaml --dry-run",
+		Args:    cobra.MinimumNArgs(1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			names, _ := a.completeTasks()(cmd, args, typed)
+			return names, cobra.ShellCompDirectiveDefault
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if req.Inputs, err = pairs(args[1:]); err != nil {
+				return err
+			}
+			if req.Values, err = a.readText(values); err != nil {
+				return err
+			}
+			if req.Task = args[0]; taskFile.MatchString(args[0]) {
+				if req.Template, err = a.readTemplate(args[0]); err != nil {
+					return err
+				}
+				req.Task = filepath.Base(args[0])
+				a.localIfNoServer()
+			}
+			if dryRun {
+				return a.dryRun(cmd.Context(), req)
+			}
+			return start(cmd.Context(), a, api.StartRun, req)
+		},
+	})
+	flags := cmd.Flags()
+	flags.StringVarP(&values, "values", "f", "", "the values `file` of a task file")
+	flags.StringArrayVar(&req.Hosts, "hosts", nil, "run only on this `target`")
+	flags.StringVar(&req.StartPosition, "start", "", "the first `stage` to run")
+	flags.StringVar(&req.StopPosition, "stop", "", "the first `stage` not to run")
+	flags.BoolVarP(&dryRun, "dry-run", "n", false, "show the hosts and commands, and change nothing")
+	onceFlag(cmd, &req.Once)
+	return cmd
+}
+
+func onceFlag(cmd *cobra.Command, once *ops.Once) {
+	cmd.Flags().StringVar(&once.IdempotencyKey, "idempotency-key", "", "a repeat with the same `key` gives the first run and starts nothing")
+}
+
+// readTemplate refuses an empty file, which the server would take for no template at all.
+func (a *app) readTemplate(path string) (string, error) {
+	text, err := a.readText(path)
+	if err == nil && strings.TrimSpace(text) == "" {
+		err = refusal.Invalid.Errorf("%s is empty. Write the task's stages in it.", path)
+	}
+	return text, err
+}
+
+func (a *app) dryRun(ctx context.Context, req ops.RunRequest) error {
+	return show(ctx, a, api.DryRun, req, func(preview ops.Preview) {
+		a.fields("Task", preview.Task, "Hosts", preview.Hosts, "Inputs", joinPairs(preview.Inputs))
+		a.printPlan(preview.Plan)
+		a.remark("\nThis was a dry run. Nothing was changed.")
+	})
+}
+
+func (a *app) printPlan(plan store.Plan) {
+	for _, stage := range plan.Stages {
+		if stage.Hosts == "" {
+			continue
+		}
+		when := ""
+		if stage.OnFailure {
+			when = ", only after a failure"
+		}
+		a.say("\n%s on %s%s", oneLine(stage.Name), stage.Hosts, when)
+		for line := range strings.Lines(stage.Describe) {
+			a.say("  %s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	for _, note := range plan.Notes {
+		a.say("\n%s", oneLine(note))
+	}
+	if plan.NeedsApproval {
+		a.say("\nThe run needs an approval.")
+	}
+}

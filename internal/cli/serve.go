@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/server"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var verbosity int
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the server",
+		Long: "Run the server. With no --config it listens on 127.0.0.1:8000 and keeps its\nstore and admin token in ./data. The log goes to standard error, as JSON under --json.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), verbosity) },
+	}
+	cmd.Flags().IntVarP(&verbosity, "v", "v", 0, "log `level`: above 0 adds debug lines")
+	return cmd
+}
+
+// allowGslaveStart makes `muster --config FILE --v=N`, which is how gslave starts, mean serve.
+func (a *app) allowGslaveStart(root *cobra.Command) {
+	verbosity := root.Flags().Int("v", 0, "")
+	root.Flag("v").Hidden = true
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flag("config").Changed {
+			return cmd.Help()
+		}
+		return a.serve(cmd.Context(), *verbosity)
+	}
+}
+
+func (a *app) serve(ctx context.Context, verbosity int) error {
+	cfg, err := config.Load(a.configFile)
+	if err != nil {
+		return err
+	}
+	level := slog.LevelDebug
+	if verbosity <= 0 && level.UnmarshalText([]byte(cmp.Or(cfg.Log.Level, "info"))) != nil {
+		return refusal.Invalid.Errorf("log.level must be debug, info, warn or error.")
+	}
+	options := &slog.HandlerOptions{Level: level}
+	log := slog.New(slog.NewTextHandler(a.errs, options))
+	if a.json || cfg.Log.Format == "json" {
+		log = slog.New(slog.NewJSONHandler(a.errs, options))
+	}
+	withdraw := func() {}
+	defer func() { withdraw() }()
+	return server.Run(ctx, server.Options{Config: cfg, Log: log, Version: a.version, Ready: func(url, _ string) {
+		if undo, err := announce(cfg, url); err == nil {
+			withdraw = undo
+		} else {
+			log.Warn("commands on this machine will need MUSTER_URL and MUSTER_TOKEN", "error", err)
+		}
+	}})
+}

@@ -1,0 +1,214 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/suggest"
+	"github.com/muster-ops/muster/store"
+	"github.com/muster-ops/muster/templates"
+)
+
+const factsTask = "facts"
+
+// HostListRequest lists hosts. At most one filter may be set.
+type HostListRequest struct {
+	Group string `json:"-" query:"group"`
+	Pool  string `json:"-" query:"pool"`
+	// Target is a target as runs take it. All of its hosts come on one page.
+	Target string `json:"-" query:"target"`
+	store.Paging
+}
+
+// ListHosts lists hosts by name, without their secrets.
+func (o *Ops) ListHosts(ctx context.Context, c Caller, r HostListRequest) (page store.Page[store.Host], err error) {
+	if err := o.authorise(ctx, c, store.Viewer, act{verb: "host.list"}); err != nil {
+		return page, err
+	}
+	q, err := oneFilter(store.Query{}, filter{"group", r.Group, store.HostsInGroup}, filter{"pool", r.Pool, store.HostsInPool},
+		filter{"target", r.Target, func(string) store.Query { return store.Query{} }})
+	switch {
+	case err != nil:
+	case r.Target != "":
+		page.Items, err = o.fleet.Resolve(ctx, []string{r.Target}, nil)
+	default:
+		page, err = o.store.Hosts().Page(ctx, q, r.Paging)
+	}
+	for i := range page.Items {
+		page.Items[i] = shown(page.Items[i])
+	}
+	return page, err
+}
+
+// shown gives a host with no groups an empty list of them, not a null.
+func shown(host store.Host) store.Host {
+	host.Groups = append([]string{}, host.Groups...)
+	return host
+}
+
+// GetHost returns one host, without its secrets.
+func (o *Ops) GetHost(ctx context.Context, c Caller, r Named) (store.Host, error) {
+	if err := o.authorise(ctx, c, store.Viewer, act{verb: "host.get", object: r.Name}); err != nil {
+		return store.Host{}, err
+	}
+	host, err := o.store.Hosts().Get(ctx, store.HostID(r.Name))
+	return shown(host), err
+}
+
+// findHosts returns those of the named hosts that exist, by [store.HostID].
+func (o *Ops) findHosts(ctx context.Context, names []string) (map[string]store.Host, error) {
+	ids := make([]string, len(names))
+	for i, name := range names {
+		ids[i] = store.HostID(name)
+	}
+	hosts, err := o.store.Hosts().Find(ctx, ids...)
+	found := make(map[string]store.Host, len(hosts))
+	for _, host := range hosts {
+		found[store.HostID(host.Hostname)] = host
+	}
+	return found, err
+}
+
+// checkReferences checks that the credentials and jump hosts of hosts about to
+// be stored exist, and that no host is reached through itself.
+func (o *Ops) checkReferences(ctx context.Context, hosts []store.Host) (credentialPorts, error) {
+	credentials, err := o.store.Credentials().List(ctx, store.Query{})
+	if err != nil {
+		return nil, err
+	}
+	ports := credentialPorts{}
+	for _, credential := range credentials {
+		ports[credential.Name] = credential.Login.Port
+	}
+	jumps := map[string]string{}
+	for _, host := range hosts {
+		jumps[store.HostID(host.Hostname)] = host.Jump
+	}
+	for _, host := range hosts {
+		if _, known := ports[host.Credential]; !known && host.Credential != "" {
+			return nil, refusal.Invalid.Errorf("%s refers to the credential %q, which is not stored.%s", host.Hostname, host.Credential,
+				cmp.Or(suggest.Hint(host.Credential, slices.Sorted(maps.Keys(ports))), " Add it first."))
+		}
+		if err := o.checkJumps(ctx, host, jumps); err != nil {
+			return nil, err
+		}
+	}
+	return ports, nil
+}
+
+// checkJumps walks a host's jump hosts. jumps holds each known host's jump, and
+// takes in those read from the store.
+func (o *Ops) checkJumps(ctx context.Context, host store.Host, jumps map[string]string) error {
+	const maxJumps = 5
+	for depth, jump := 1, host.Jump; jump != ""; depth, jump = depth+1, jumps[store.HostID(jump)] {
+		if depth > maxJumps {
+			return refusal.Invalid.Errorf("The jump hosts of %s form a loop or are more than %d deep. Correct their jump settings.", host.Hostname, maxJumps)
+		}
+		if _, known := jumps[store.HostID(jump)]; known {
+			continue
+		}
+		stored, err := o.store.Hosts().Get(ctx, store.HostID(jump))
+		if refusal.Is(err, refusal.NotFound) {
+			return refusal.Invalid.Errorf("%s is reached through %q, which is not a stored host. Add that host first, or in the same request.", host.Hostname, jump)
+		} else if err != nil {
+			return err
+		}
+		jumps[store.HostID(jump)] = stored.Jump
+	}
+	return nil
+}
+
+// HostEdit changes some settings of stored hosts and leaves the rest.
+type HostEdit struct {
+	// Hosts holds targets.
+	Hosts        []string          `json:"hosts"`
+	AddGroups    []string          `json:"addGroups,omitempty"`
+	RemoveGroups []string          `json:"removeGroups,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	RemoveLabels []string          `json:"removeLabels,omitempty"`
+	// Credential, if set, takes the place of the hosts' own user and secrets.
+	Credential string `json:"credential,omitempty"`
+	// Jump, if present, is the new jump host. Empty means none.
+	Jump *string `json:"jump,omitempty"`
+}
+
+// HostsChanged names, as a host list, the hosts that an action changed.
+type HostsChanged struct {
+	Hosts string `json:"hosts"`
+}
+
+func (e HostEdit) apply(host *store.Host) error {
+	host.Groups = slices.DeleteFunc(host.Groups, func(group string) bool { return slices.Contains(e.RemoveGroups, group) })
+	maps.DeleteFunc(host.Labels, func(name, _ string) bool { return slices.Contains(e.RemoveLabels, name) })
+	if e.Credential != "" {
+		host.Credential, host.Login = e.Credential, store.Login{Port: host.Login.Port}
+		host.Facts.LoginRefused = false
+	}
+	if e.Jump != nil {
+		host.Jump = strings.TrimSpace(*e.Jump)
+	}
+	return classify(host, e.AddGroups, e.Labels)
+}
+
+// EditHosts changes the groups, labels, credential or jump host of stored hosts.
+func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged, error) {
+	return asAdmin(ctx, o, c, act{verb: "host.edit"}, func(a *act) (HostsChanged, error) {
+		hosts, err := o.fleet.Resolve(ctx, r.Hosts, nil)
+		if err != nil {
+			return HostsChanged{}, err
+		}
+		a.hosts = hostlist.Fold(fleet.Names(hosts))
+		// A trial on copies, so that a mistake changes no host.
+		for i := range hosts {
+			if err := r.apply(&hosts[i]); err != nil {
+				return HostsChanged{}, err
+			}
+		}
+		if _, err := o.checkReferences(ctx, hosts); err != nil {
+			return HostsChanged{}, err
+		}
+		return HostsChanged{a.hosts}, eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
+			_, err := o.store.Hosts().Update(ctx, store.HostID(host.Hostname), r.apply)
+			return err
+		})
+	})
+}
+
+// FactsRequest asks for fresh facts.
+type FactsRequest struct {
+	// Hosts holds targets. Empty means every host.
+	Hosts []string `json:"hosts,omitempty"`
+}
+
+// RefreshFacts starts a run that reads the hosts' facts again. It changes nothing on them.
+func (o *Ops) RefreshFacts(ctx context.Context, c Caller, r FactsRequest) (store.Run, error) {
+	err := o.authorise(ctx, c, store.Operator, act{verb: "run.start", object: factsTask})
+	var hosts []store.Host
+	switch {
+	case err != nil:
+	case len(r.Hosts) > 0:
+		hosts, err = o.fleet.Resolve(ctx, r.Hosts, nil)
+	default:
+		if hosts, err = o.store.Hosts().List(ctx, store.Query{}); err == nil && len(hosts) == 0 {
+			err = refusal.NotFound.Errorf("There are no hosts. Add some first.")
+		}
+	}
+	if err != nil {
+		return store.Run{}, err
+	}
+	return o.gatherFacts(ctx, c, fleet.Names(hosts))
+}
+
+func (o *Ops) gatherFacts(ctx context.Context, c Caller, hosts []string) (store.Run, error) {
+	source, err := templates.Get(factsTask)
+	if err != nil {
+		return store.Run{}, err
+	}
+	return o.launch(ctx, c, once{}, order{name: factsTask, source: source, hosts: hosts, quiet: true, plan: store.Plan{BuiltIn: true}})
+}

@@ -1,0 +1,5 @@
+package server
+
+func (p *parts) addConsole() error {
+	return nil
+}

@@ -1,0 +1,5 @@
+package server
+
+func (p *parts) addPools() error {
+	return nil
+}

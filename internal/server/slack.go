@@ -1,0 +1,5 @@
+package server
+
+func (p *parts) addSlack() error {
+	return nil
+}
