@@ -28,10 +28,14 @@ type Node struct {
 	// Run is the run that joined the host, and Since is when State last changed.
 	Run   int64     `json:"run,omitempty"`
 	Since time.Time `json:"since,omitzero"`
+	// Adopted marks a node that was running before muster took it on.
+	Adopted bool `json:"adopted,omitempty"`
+	// Until is when a node that was added for a limited time is given back.
+	Until time.Time `json:"until,omitzero"`
 	// Changes is what muster changed on the host, by part, such as "salt". Each
 	// is stored before it is made, and removed once it has been reverted.
 	Changes map[string]node.Changes `json:"-"`
-	// Failures counts the joins that were rolled back since the last that was not.
+	// Failures counts the joins that failed since the last that did not.
 	Failures int `json:"failures,omitempty"`
 }
 

@@ -86,8 +86,8 @@ func (m *Member) CheckFit(ctx context.Context) error {
 	return fmt.Errorf("the node passed its test job, but Slurm now has it as %s (%s). Look at slurmd's log on it", record.State, record.Reason)
 }
 
-// Release opens the gate and records the host as joined.
-func (m *Member) Release(ctx context.Context) error {
+// Release opens the gate and records the host as joined: for the given time, or for good if that is 0.
+func (m *Member) Release(ctx context.Context, loan time.Duration) error {
 	if err := m.Pool.Slurm.OpenGate(ctx, m.Name()); err != nil {
 		return err
 	}
@@ -95,7 +95,10 @@ func (m *Member) Release(ctx context.Context) error {
 		if !m.joining(*n) {
 			return store.ErrUnchanged
 		}
-		n.State, n.Since, n.Failures = store.NodeJoined, time.Now(), 0
+		n.State, n.Since, n.Failures, n.Adopted, n.Until = store.NodeJoined, time.Now(), 0, false, time.Time{}
+		if loan > 0 {
+			n.Until = n.Since.Add(loan)
+		}
 		return nil
 	})
 }

@@ -161,17 +161,23 @@ func (m *Member) Leave(ctx context.Context, why string) error {
 }
 
 // GiveUp ends this run's attempt on the host. It is a spare again if the
-// rollback was complete, and stuck otherwise.
+// rollback was complete, and stuck otherwise. A cancel does not count against it.
 func (m *Member) GiveUp(ctx context.Context, complete bool) error {
+	run, err := m.Pool.site.Store.Run(ctx, m.run)
+	if err != nil {
+		return err
+	}
 	return m.Update(ctx, func(n *store.Node) error {
+		if run.Cancel == nil {
+			n.Failures++
+		}
 		switch {
 		case !m.joining(*n) && n.State != "":
 			return store.ErrUnchanged
 		case n.State == "" || complete && len(n.Changes) == 0:
-			*n = store.Node{Failures: n.Failures + 1}
+			*n = store.Node{Failures: n.Failures}
 		default:
 			n.State, n.Since = store.NodeStuck, time.Now()
-			n.Failures++
 		}
 		return nil
 	})

@@ -28,7 +28,12 @@ const (
 	InService
 	// Unsettled hosts carry what an earlier join left. They are joined only when named.
 	Unsettled
+	// SetAside hosts are spare, but failed too many joins in a row. They are joined only when named.
+	SetAside
 )
+
+// SetAsideAfter is how many joins of a host must fail in a row for it to be set aside.
+const SetAsideAfter = 3
 
 // Entry is one host of a pool's group.
 type Entry struct {
@@ -118,6 +123,8 @@ func (p *Pool) standing(e Entry, run store.Run, asked time.Time) (Standing, stri
 		return Unsettled, fmt.Sprintf("was not fully rolled back by run %d", member.Run)
 	case live:
 		return InService, "has a name that a node of the cluster has already"
+	case member.Failures >= SetAsideAfter:
+		return SetAside, fmt.Sprintf("failed its last %d joins", member.Failures)
 	}
 	return Spare, ""
 }
@@ -157,9 +164,13 @@ func (r Roster) Names(standings ...Standing) []string {
 func (r Roster) Pick(count int) ([]string, error) {
 	spares := slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Standing != Spare })
 	if len(spares) < count {
-		return nil, refusal.Conflict.Errorf("The pool %s has %d spare %s and you asked for %d. Of the %d in its group %s, %d are nodes, %d are in other runs and %d cannot be used. Ask for fewer, or add hosts to the group.",
+		var aside string
+		if names := r.Names(SetAside); len(names) > 0 {
+			aside = fmt.Sprintf(" Set aside after %d failed joins, and tried again only when named: %s.", SetAsideAfter, hostlist.Fold(names))
+		}
+		return nil, refusal.Conflict.Errorf("The pool %s has %d spare %s and you asked for %d. Of the %d in its group %s, %d are nodes, %d are in other runs and %d cannot be used. Ask for fewer, or add hosts to the group.%s",
 			r.Pool.Name, len(spares), plural(len(spares), "host"), count, len(r.Entries), r.Pool.Group,
-			len(r.Names(InService)), len(r.Names(Busy)), len(r.Names(Excluded, Unsettled)))
+			len(r.Names(InService)), len(r.Names(Busy)), len(r.Names(Excluded, Unsettled, SetAside)), aside)
 	}
 	slices.SortStableFunc(spares, func(a, b Entry) int { return a.Host.Node.Failures - b.Host.Node.Failures })
 	return Roster{Entries: spares[:count]}.Names(Spare), r.roomFor(count)

@@ -119,6 +119,8 @@ type TestJob struct {
 type Autoscale struct {
 	PendingJobsPerNode int           `yaml:"pendingJobsPerNode"`
 	IdleFor            time.Duration `yaml:"idleFor"`
+	// ManualHold is how long a person's scale-up or scale-down stands before autoscaling may undo it; 0 means an hour.
+	ManualHold time.Duration `yaml:"manualHold"`
 }
 
 // PoolTasks names a site's replacements for the built-in tasks.
@@ -219,6 +221,7 @@ func (p Pool) problems(clusters map[string]Cluster, haveSalt bool) []string {
 	if auto := p.Autoscale; auto != nil {
 		found.unless(auto.PendingJobsPerNode >= 0, "autoscale.pendingJobsPerNode: must not be negative")
 		found.unless(auto.IdleFor >= 0, "autoscale.idleFor: must not be negative")
+		found.unless(auto.ManualHold >= 0, "autoscale.manualHold: must not be negative")
 	}
 	return found
 }

@@ -39,14 +39,27 @@ type ScaleRequest struct {
 	Count *int `json:"count,omitempty"`
 	// Hosts holds targets.
 	Hosts []string `json:"hosts,omitempty"`
+	// For is a time such as 48h or 2d, after which a scale-up's nodes are given back.
+	For string `json:"for,omitempty"`
+	// Force lets an admin's scale-down end the jobs on its nodes.
+	Force bool `json:"force,omitempty"`
 	Once
 }
 
-// ParseScale reads what follows the pool in a command: nothing, a count, or hosts.
+// ParseScale reads what follows the pool in a command: nothing, a count or
+// hosts, and the words "for=TIME" and "force".
 func ParseScale(pool string, words ...string) (ScaleRequest, error) {
 	request := ScaleRequest{Pool: pool}
 	for _, word := range words {
-		switch count, err := strconv.Atoi(strings.TrimSpace(word)); {
+		word = strings.TrimSpace(word)
+		loan, isLoan := strings.CutPrefix(strings.ToLower(word), cluster.LoanInput+"=")
+		switch count, err := strconv.Atoi(word); {
+		case isLoan && loan == "":
+			return request, refusal.Invalid.Errorf("for= needs a length of time, as in for=48h.")
+		case isLoan:
+			request.For = loan
+		case strings.EqualFold(word, "force"):
+			request.Force = true
 		case err != nil:
 			request.Hosts = append(request.Hosts, word)
 		case request.Count != nil:
@@ -118,6 +131,14 @@ func (o *Ops) scaleUpOrder(ctx context.Context, pool *cluster.Pool, census clust
 	if err != nil {
 		return ord, err
 	}
+	if r.Force {
+		return ord, refusal.Invalid.Errorf("A scale-up cannot be forced: every node has to pass its checks. Leave out force.")
+	}
+	if loan, err := cluster.ParseLoan(r.For); err != nil {
+		return ord, err
+	} else if loan > 0 {
+		ord.inputs = map[string]string{cluster.LoanInput: strings.TrimSpace(r.For)}
+	}
 	roster, err := pool.Roster(ctx, census)
 	if err != nil {
 		return ord, err
@@ -133,6 +154,8 @@ func (o *Ops) scaleUpOrder(ctx context.Context, pool *cluster.Pool, census clust
 	switch {
 	case err != nil:
 		return ord, err
+	case len(joined) > 0 && ord.inputs != nil:
+		return ord, refusal.Conflict.Errorf("%s joined earlier, and for= counts only for nodes that this request adds. Leave those out.", hostlist.Fold(joined))
 	case len(ord.hosts) == 0:
 		ord.hosts, ord.text, ord.plan = joined, confirmTask, store.Plan{BuiltIn: true, Success: "already joined"}
 		return ord, nil
@@ -183,6 +206,8 @@ type PoolInfo struct {
 	// Joining hosts are in a run of the pool, and Stuck ones carry what an earlier join left.
 	Joining string `json:"joining,omitempty"`
 	Stuck   string `json:"stuck,omitempty"`
+	// SetAside hosts failed too many joins in a row, and are joined only when named.
+	SetAside string `json:"setAside,omitempty"`
 	// Problem is set if the controller gave no answer. The rest is then what the store says.
 	Problem string `json:"problem,omitempty"`
 }
@@ -224,6 +249,7 @@ func (o *Ops) Pools(ctx context.Context, c Caller, _ None) (PoolList, error) {
 			Name: pool.Name, Cluster: pool.Cluster, Partition: pool.Partition, Group: pool.Group, Min: pool.Min, Max: pool.Max,
 			Nodes: hostlist.Fold(nodes), NodeCount: len(nodes), Spares: hostlist.Fold(spares), SpareCount: len(spares),
 			Joining: hostlist.Fold(roster.Names(cluster.Busy)), Stuck: hostlist.Fold(roster.Names(cluster.Unsettled)),
+			SetAside: hostlist.Fold(roster.Names(cluster.SetAside)),
 		}
 		if censusErr != nil {
 			info.Problem = "The controller gave no answer in time, so this is what muster last knew: " + censusErr.Error()

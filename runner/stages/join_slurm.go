@@ -177,7 +177,8 @@ func (s *releaseNode) Run(ctx context.Context, step *runner.Step) runner.Outcome
 				return "", err
 			}
 		}
-		if err := j.Release(ctx); store.IsOutage(err) {
+		loan, _ := cluster.ParseLoan(step.Run.Inputs[cluster.LoanInput]) // checked with the request
+		if err := j.Release(ctx, loan); store.IsOutage(err) {
 			return "", err
 		} else if err != nil {
 			return "", &notYet{5 * time.Second, "the node is proved, and waits for the controller to release it: " + err.Error()}
