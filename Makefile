@@ -19,6 +19,7 @@ build:
 
 # Fetches the lab's hosts ahead of the tests, so that progress shows and sudo asks only once.
 lab:
+	@mkdir -p bin
 	@$(GO) mod download
 	@$(PROVISION) root $(RELEASE) >/dev/null
 
@@ -36,7 +37,7 @@ lint:
 
 # STORE=mongodb uses MongoDB. KEEP=1 leaves everything up until Ctrl-C.
 demo: lab
-	@$(GO) test -c -tags demo -o bin/demo ./e2e/demo
+	@$(GO) test -c -o bin/demo ./e2e/demo
 	@$(AS_ROOT) bin/demo -store=$(or $(STORE),sqlite) -keep=$(if $(KEEP),true,false)
 
 # SEED=N repeats the choice of faults of an earlier round.

@@ -67,14 +67,19 @@ func (h *Host) AddAddresses(t testing.TB, n int) []string {
 // plays there. Port 0 picks one.
 func (h *Host) Listen(t testing.TB, port int) net.Listener {
 	t.Helper()
-	namespace, err := os.Open(h.netns())
+	return listenIn(t, h.netns(), ":"+strconv.Itoa(port))
+}
+
+func listenIn(t testing.TB, namespaceFile, address string) net.Listener {
+	t.Helper()
+	namespace, err := os.Open(namespaceFile)
 	must(t, err)
 	defer namespace.Close()
 	var listener net.Listener
 	done := make(chan error)
 	go func() {
 		done <- inNamespace(namespace, func() (err error) {
-			listener, err = net.Listen("tcp", ":"+strconv.Itoa(port))
+			listener, err = net.Listen("tcp", address)
 			return err
 		})
 	}()

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"net"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -10,7 +11,7 @@ import (
 
 // Proxy relays TCP connections with a delay, and can break them.
 type Proxy struct {
-	Address string // on loopback
+	Address string
 	Port    int
 
 	mu   sync.Mutex
@@ -18,13 +19,30 @@ type Proxy struct {
 	drop context.CancelFunc
 }
 
-// NewProxy relays to a host:port until the test ends, adding roundTrip to every exchange,
+// NewProxy relays from loopback to a host:port until the test ends, adding roundTrip to every exchange,
 // the TCP handshake included. It does not limit bandwidth.
 func NewProxy(t testing.TB, target string, roundTrip time.Duration) *Proxy {
 	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	p := &Proxy{Address: "127.0.0.1", Port: int(listener.Addr().(*net.TCPAddr).AddrPort().Port())}
+	return serveProxy(t, listener, "127.0.0.1", target, roundTrip)
+}
+
+// SlowSSH is a proxy to the host's sshd on another port of the host's own address, for when
+// muster passes that address on, as it does to Slurm.
+func (h *Host) SlowSSH(t testing.TB, roundTrip time.Duration) *Proxy {
+	t.Helper()
+	return serveProxy(t, h.Listen(t, 0), h.Address, h.Address+":22", roundTrip)
+}
+
+// Expose lets a person reach a host:port in the sandbox from the machine's own loopback.
+func Expose(t testing.TB, target string) *Proxy {
+	t.Helper()
+	return serveProxy(t, listenIn(t, filepath.Join(Dir(t), "outside"), "127.0.0.1:0"), "127.0.0.1", target, 0)
+}
+
+func serveProxy(t testing.TB, listener net.Listener, address, target string, roundTrip time.Duration) *Proxy {
+	p := &Proxy{Address: address, Port: listener.Addr().(*net.TCPAddr).Port}
 	p.open, p.drop = context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		_ = listener.Close()
