@@ -1,7 +1,6 @@
 # Each target does its own set-up on Debian or Ubuntu. The lab needs root, so sudo is used where it must be.
 
 GO ?= go
-export CGO_ENABLED = 0
 
 # Runs a test binary as root, with the caller's Go toolchain, caches and settings.
 ifneq ($(shell id -u),0)
@@ -15,7 +14,7 @@ RELEASE = $(or $(MUSTER_LAB_RELEASE),bookworm)
 .PHONY: build test test-all lint demo chaos lab
 
 build:
-	$(GO) build -trimpath -o bin/muster ./cmd/muster
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/muster ./cmd/muster
 
 # Fetches the lab's hosts ahead of the tests, so that progress shows and sudo asks only once.
 lab:
