@@ -59,7 +59,7 @@ func (c cluster) scaleUpDying(t *testing.T) (run int64, interrupted []string) {
 	defer cancel()
 	run = c.Launch(t, "/api/v1/pools/gpu/scale-up", map[string]int{"count": 1})
 	current := ""
-	for event, err := range api.RunEvents.Follow(ctx, c.Client, ops.EventsRequest{RunID: ops.RunID{ID: run}}) {
+	for event, err := range api.Events.Follow(ctx, c.Client, ops.EventsRequest{RunID: ops.RunID{ID: run}}) {
 		switch {
 		case err != nil:
 			t.Fatal(err)
