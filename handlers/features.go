@@ -7,5 +7,6 @@ func features() []Mount {
 		metricsRoute,
 		runRoutes,
 		catalogueRoutes,
+		poolRoutes,
 	}
 }

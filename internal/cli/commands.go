@@ -22,7 +22,10 @@ func (a *app) commands() []section {
 			a.pauseCommand(),
 			a.resumeCommand(),
 		}},
-		{"Clusters", []*cobra.Command{}},
+		{"Clusters", []*cobra.Command{
+			a.scaleUpCommand(),
+			a.poolsCommand(),
+		}},
 		{"What is stored", []*cobra.Command{
 			a.hostCommand(),
 			a.taskCommand(),
