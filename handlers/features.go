@@ -4,6 +4,8 @@ package handlers
 func features() []Mount {
 	return []Mount{
 		serviceRoutes,
+		gslaveRoutes,
+		inventoryRoutes,
 		metricsRoute,
 		runRoutes,
 		catalogueRoutes,

@@ -28,6 +28,7 @@ func (a *app) commands() []section {
 		}},
 		{"What is stored", []*cobra.Command{
 			a.hostCommand(),
+			a.inventoryCommand(),
 			a.taskCommand(),
 			a.credentialCommand(),
 			a.secretCommand(),
@@ -39,6 +40,9 @@ func (a *app) commands() []section {
 			a.initCommand(),
 			a.checkCommand(),
 			a.doctorCommand(),
+			a.backupCommand(),
+			a.restoreCommand(),
+			a.importCommand(),
 			a.whoamiCommand(),
 			a.versionCommand(),
 		}},
