@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/middleware/recover"
+	recovery "github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/muster-ops/muster/internal/config"
@@ -76,7 +76,7 @@ func New(options Options) (*Server, error) {
 		// No proxy is listed, so X-Forwarded-* headers are never believed.
 		EnableTrustedProxyCheck: true,
 	})
-	r.app.Use(r.frame, recover.New(recover.Config{
+	r.app.Use(r.frame, recovery.New(recovery.Config{
 		EnableStackTrace: true,
 		StackTraceHandler: func(c *fiber.Ctx, cause any) {
 			r.Log.Error("handler panicked", "path", c.Path(), "cause", cause, "stack", string(debug.Stack()))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"runtime/debug"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -52,6 +53,13 @@ func SendEvents[Item any](r *Router, c *fiber.Ctx, open func(context.Context) (i
 		events := make(chan string, streamBuffer)
 		go func() {
 			defer close(events)
+			defer func() {
+				// Fiber's recovery does not reach this goroutine.
+				if cause := recover(); cause != nil {
+					r.Log.Error("stream panicked", "cause", cause, "stack", string(debug.Stack()))
+					events <- errorEvent(r, fmt.Errorf("panic: %v", cause))
+				}
+			}()
 			encodeEvents(ctx, r, items, id, events)
 		}()
 		writeEvents(w, events)
@@ -75,8 +83,7 @@ func encodeEvents[Item any](ctx context.Context, r *Router, items iter.Seq2[Item
 			data, err = json.Marshal(item)
 		}
 		if err != nil {
-			data, _ = json.Marshal(r.Explain(err))
-			last = fmt.Sprintf("event: %s\ndata: %s\n\n", api.EventError, data)
+			last = errorEvent(r, err)
 			break
 		}
 		events <- fmt.Sprintf("id: %d\ndata: %s\n\n", id(item), data)
@@ -84,6 +91,11 @@ func encodeEvents[Item any](ctx context.Context, r *Router, items iter.Seq2[Item
 	if ctx.Err() == nil {
 		events <- last
 	}
+}
+
+func errorEvent(r *Router, err error) string {
+	data, _ := json.Marshal(r.Explain(err)) // two strings
+	return fmt.Sprintf("event: %s\ndata: %s\n\n", api.EventError, data)
 }
 
 // writeEvents returns when events is closed or the client is gone. Only a

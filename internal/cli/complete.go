@@ -22,7 +22,7 @@ const (
 // server at hand it offers nothing.
 func completer[Req, Item any](a *app, list api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req, word func(Item) string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
-		if a.localIfNoServer(); a.local || len(args) > 0 {
+		if len(args) > 0 || a.serverless() {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completeWithin)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -69,11 +70,23 @@ func (a *app) findServer() (localServer, error) {
 	return localServer{}, errNoServer
 }
 
-// localIfNoServer turns on --local when there is no server to talk to.
-func (a *app) localIfNoServer() {
-	if _, err := a.findServer(); os.Getenv("MUSTER_URL") == "" && errors.Is(err, errNoServer) {
-		a.local = true
+// serverless reports whether there is no server to talk to.
+func (a *app) serverless() bool {
+	_, err := a.findServer()
+	return errors.Is(err, errNoServer) && (a.local || os.Getenv("MUSTER_URL") == "")
+}
+
+// localIfNoServer turns on --local when there is no server. It does not make a
+// store in whatever folder the user happens to be in.
+func (a *app) localIfNoServer() error {
+	if a.local || !a.serverless() {
+		return nil
 	}
+	if _, err := os.Stat(filepath.Join(defaultDataDir, server.AdminTokenFile)); err != nil && a.configFile == "" {
+		return refusal.Unavailable.Errorf("No server is running, and there is no store in ./data to take hosts from. Make one with `muster --local host add`, or name another with --config.")
+	}
+	a.local = true
+	return nil
 }
 
 // startPrivate serves the store from this process until disconnect, so that a

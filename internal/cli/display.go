@@ -82,7 +82,10 @@ var troubled = []progress.State{progress.Failed, progress.Unknown, progress.Tole
 func (d *display) refresh(run store.Run, last bool) {
 	lines := d.notes
 	for _, group := range d.news {
-		lines = append(lines, oneLine(group.String()))
+		// The report that follows the last refresh has the troubles.
+		if !last || !slices.Contains(troubled, group.State) {
+			lines = append(lines, oneLine(group.String()))
+		}
 	}
 	d.news, d.notes = nil, nil
 	if idle := run.Status == store.Queued || run.Status == store.Waiting; idle && d.terminal == nil && run.Summary != d.waitingFor {

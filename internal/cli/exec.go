@@ -102,8 +102,8 @@ func (a *app) reportExec(run store.Run, board *progress.Board, outputs map[strin
 			}
 		}
 		if run.Status != store.Succeeded {
-			a.remark("%s", verdict(run))
-			a.adviseOn(run, board)
+			a.remark("%s", verdict(run, board))
+			a.adviseOn(run)
 		}
 	})
 	if err != nil {

@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ops/muster/internal/api"
-	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/internal/refusal"
@@ -41,11 +41,11 @@ func start[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, stor
 
 // launch asks for a run and says that it is stored.
 func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
-	if a.detach && a.local {
-		return store.Run{}, refusal.Invalid.Errorf("With no server, nothing would carry the run on. Leave out --detach, or start `muster serve`.")
-	}
 	if _, err := a.connect(ctx); err != nil {
 		return store.Run{}, err
+	}
+	if a.detach && a.stopPrivate != nil {
+		return store.Run{}, refusal.Invalid.Errorf("With no server, nothing would carry the run on. Leave out --detach, or start `muster serve`.")
 	}
 	run, err := call(ctx, a, endpoint, req)
 	switch {
@@ -57,6 +57,7 @@ func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, sto
 		return run, a.print(run, func() { a.say("%d", run.ID) })
 	}
 	a.remark("Run %d: %s on %s", run.ID, oneLine(run.Task), run.Hosts)
+	a.adviseOn(run)
 	return run, nil
 }
 
@@ -98,37 +99,30 @@ func (a *app) report(run store.Run, board *progress.Board) {
 			a.say("  | %s", line)
 		}
 	}
-	a.say("\n%s", verdict(run))
-	a.adviseOn(run, board)
+	a.say("\n%s", verdict(run, board))
+	a.adviseOn(run)
 }
 
-// verdict is one line on how a run stands.
-func verdict(run store.Run) string {
-	line := fmt.Sprintf("Run %d %s", run.ID, run.Status)
-	if !run.Status.Final() {
-		line = fmt.Sprintf("Run %d is %s", run.ID, run.Status)
+// verdict says how a run stands, less the causes that its board shows.
+func verdict(run store.Run, board *progress.Board) string {
+	headline := fmt.Sprintf("Run %d is %s", run.ID, run.Status)
+	if run.Status.Final() {
+		headline = strings.TrimSuffix(fmt.Sprintf("Run %d %s after %s", run.ID, run.Status, elapsed(run)), " after ")
 	}
-	if took := elapsed(run); took != "" {
-		line += " after " + took
+	summary := run.Summary + "\n"
+	for _, group := range board.Groups(troubled...) {
+		summary = strings.Replace(summary, group.String()+"\n", "", 1)
 	}
-	if run.Summary != "" {
-		line += ": " + oneLine(run.Summary)
+	if lines := hostLines([]byte(strings.TrimSpace(summary))); len(lines) > 0 {
+		return headline + ": " + strings.Join(lines, "\n  ")
 	}
-	return line
+	return headline
 }
 
-func (a *app) adviseOn(run store.Run, board *progress.Board) {
-	var unknown []string
-	for _, host := range board.Hosts {
-		if host.Unsettled() != nil {
-			unknown = append(unknown, host.Name)
-		}
-	}
+func (a *app) adviseOn(run store.Run) {
 	switch {
 	case run.PendingApproval() != nil:
 		a.remark("Somebody other than %s can let it go on with `muster approve %d`.", run.Requester.ID, run.ID)
-	case len(unknown) > 0 && !run.Status.Final():
-		a.remark("Find out what happened there, then: muster resolve %d '%s' succeeded|failed|rerun|recheck", run.ID, hostlist.Fold(unknown))
 	case run.Status == store.Failed:
 		a.remark("`muster logs %d` has all output, and `muster retry %[1]d` runs what is left.", run.ID)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/server"
 )
 
 // What a running server keeps in its data folder for commands on its machine.
@@ -23,7 +24,6 @@ const (
 	// urlFile is locked for as long as the server lives. Without the lock the
 	// address is stale, and whoever listens there now must not get the token.
 	urlFile         = "server.url"
-	tokenFile       = "admin.token"
 	certificateLink = "server.crt"
 )
 
@@ -105,7 +105,7 @@ func serverIn(dataDir string) (localServer, error) {
 // client returns a client for the server. An empty token means the admin's.
 func (s localServer) client(token string) (*api.Client, error) {
 	if token == "" {
-		stored, err := os.ReadFile(filepath.Join(s.dataDir, tokenFile))
+		stored, err := os.ReadFile(filepath.Join(s.dataDir, server.AdminTokenFile))
 		if err != nil {
 			return nil, refusal.Unauthenticated.Errorf("The admin token cannot be read: %w. Set MUSTER_TOKEN, or restart the server to get a new one.", err)
 		}

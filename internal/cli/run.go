@@ -43,7 +43,9 @@ func (a *app) runCommand() *cobra.Command {
 					return err
 				}
 				req.Task = filepath.Base(args[0])
-				a.localIfNoServer()
+				if err := a.localIfNoServer(); err != nil {
+					return err
+				}
 			}
 			if dryRun {
 				return a.dryRun(cmd.Context(), req)
