@@ -10,5 +10,6 @@ func features() []Mount {
 		runRoutes,
 		catalogueRoutes,
 		poolRoutes,
+		saltRoutes,
 	}
 }

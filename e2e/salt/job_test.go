@@ -42,6 +42,9 @@ func TestSaltStagesInTasks(t *testing.T) {
 				t.Errorf("%d jobs were published, want one for all hosts", sent)
 			}
 		})
+		t.Run("doctor checks the master", func(t *testing.T) {
+			site.WantText(t, s.CLI(t, "doctor").Stdout, "salt list keys", "3 accepted, 0 pending", "salt send pings")
+		})
 		t.Run("answers that are no success", func(t *testing.T) {
 			for _, c := range [][3]string{
 				{"State", "{sls: [missing]}", "No matching sls"},

@@ -16,7 +16,7 @@ import (
 
 func (a *app) hostCommand() *cobra.Command {
 	return listed("host", "Add, list, change and delete hosts", a.hostListCommand(),
-		a.hostAddCommand(), a.hostShowCommand(), a.hostEditCommand(), a.hostDeleteCommand(), a.hostTrustCommand(), a.hostFactsCommand())
+		a.hostAddCommand(), a.hostShowCommand(), a.hostEditCommand(), a.hostDeleteCommand(), a.hostTrustCommand(), a.hostRebuiltCommand(), a.hostFactsCommand())
 }
 
 func (a *app) hostListCommand() *cobra.Command {

@@ -54,6 +54,7 @@ func (o *Ops) ownCheckups() []Checkup {
 	return []Checkup{
 		o.checkupStore,
 		o.checkupHosts,
+		o.checkupSalt,
 	}
 }
 

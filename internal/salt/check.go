@@ -15,6 +15,9 @@ type Finding struct {
 	Detail string
 }
 
+// VersionCheck names the finding on the master's version.
+const VersionCheck = "master version"
+
 // Check tries each kind of request that a scale-up makes, and changes nothing.
 // It cannot try deleting a key, since even deleting none disturbs every minion.
 func (m *Master) Check(ctx context.Context) []Finding {
@@ -38,7 +41,7 @@ func (m *Master) Check(ctx context.Context) []Finding {
 	key, err := m.Key(ctx)
 	report("master key", key.Fingerprint(), err)
 	version, err := m.Version(ctx)
-	report("master version", version, err)
+	report(VersionCheck, version, err)
 	// No minion can have this id: Salt refuses one with a slash in it.
 	report("accept keys", "allowed", m.via.acceptKeys(ctx, "muster/doctor"))
 
