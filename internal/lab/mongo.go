@@ -22,12 +22,17 @@ var sharedMongod struct {
 }
 
 // Mongo returns a fresh database on the test process's mongod. It needs neither root nor Main.
+// Under Main the data is kept in memory, so a benchmark must use StartMongod.
 func Mongo(t testing.TB) MongoDB {
 	t.Helper()
 	sharedMongod.Lock()
 	defer sharedMongod.Unlock()
 	if sharedMongod.server == nil {
-		dir, err := os.MkdirTemp("", "mongod")
+		parent := ""
+		if sandbox := os.Getenv(sandboxEnv); sandbox != "" {
+			parent = sandbox + "/labs"
+		}
+		dir, err := os.MkdirTemp(parent, "mongod")
 		must(t, err)
 		server := &Mongod{Address: FreeAddress(t), dir: dir, disposable: true}
 		server.Start(t)
