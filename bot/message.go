@@ -2,6 +2,7 @@ package bot
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -27,6 +28,10 @@ type message struct {
 	sections []markup
 	footer   markup
 	buttons  []button
+	// form, if set, is opened instead. The rest then shows only if it cannot be.
+	form *form
+	// mistake is set if the caller can put things right by changing what they entered.
+	mistake string
 }
 
 func say(sections ...markup) message { return message{sections: sections} }
@@ -62,25 +67,33 @@ func (m message) summary() string {
 
 // blocks renders the message, cutting its longest sections until the whole fits.
 func (m message) blocks() []slack.Block {
-	var controls []slack.Block
-	if elements := m.buttonElements(); len(elements) > 0 {
-		controls = append(controls, slack.NewActionBlock("", elements...))
-	}
 	for limit := maxSection; ; limit = limit * 3 / 4 {
-		var blocks []slack.Block
-		for _, section := range m.sections {
-			if strings.TrimSpace(string(section)) != "" && len(blocks) < maxSections {
-				blocks = append(blocks, slack.NewSectionBlock(section.object(limit), nil, nil))
-			}
-		}
-		if m.footer != "" {
-			blocks = append(blocks, slack.NewContextBlock("", m.footer.object(limit)))
-		}
-		blocks = append(blocks, controls...)
-		if len(encode(blocks)) <= maxAllBlocks || limit < 40 {
+		if blocks := m.blocksCutTo(limit); len(encode(blocks)) <= maxAllBlocks || limit < 40 {
 			return blocks
 		}
 	}
+}
+
+// fits reports whether the message shows in full.
+func (m message) fits() bool {
+	return len(m.sections) <= maxSections && len(encode(m.blocksCutTo(maxSection))) <= maxAllBlocks &&
+		!slices.ContainsFunc(m.sections, func(section markup) bool { return len(section) > maxSection })
+}
+
+func (m message) blocksCutTo(limit int) []slack.Block {
+	var blocks []slack.Block
+	for _, section := range m.sections {
+		if strings.TrimSpace(string(section)) != "" && len(blocks) < maxSections {
+			blocks = append(blocks, slack.NewSectionBlock(section.object(limit), nil, nil))
+		}
+	}
+	if m.footer != "" {
+		blocks = append(blocks, slack.NewContextBlock("", m.footer.object(limit)))
+	}
+	if elements := m.buttonElements(); len(elements) > 0 {
+		blocks = append(blocks, slack.NewActionBlock("", elements...))
+	}
+	return blocks
 }
 
 // buttonElements leaves out a button whose command is too long for Slack,
@@ -106,8 +119,12 @@ func (m message) buttonElements() []slack.BlockElement {
 
 // options renders the message for chat.postMessage and chat.update.
 func (m message) options() slack.MsgOption {
-	return slack.MsgOptionCompose(
-		slack.MsgOptionText(m.summary(), false), slack.MsgOptionBlocks(m.blocks()...),
+	return slack.MsgOptionCompose(m.plainOptions(), slack.MsgOptionBlocks(m.blocks()...))
+}
+
+// plainOptions renders only the summary.
+func (m message) plainOptions() slack.MsgOption {
+	return slack.MsgOptionCompose(slack.MsgOptionText(m.summary(), false),
 		slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl())
 }
 

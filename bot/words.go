@@ -39,6 +39,11 @@ func asTyped(text string) string {
 		}
 		return prefix + target
 	})
+	return plainKeys(entities.Replace(text))
+}
+
+// plainKeys undoes the keyboard's changes, and drops what cannot be seen.
+func plainKeys(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.Is(unicode.Cf, r):
@@ -47,7 +52,7 @@ func asTyped(text string) string {
 			return ' '
 		}
 		return r
-	}, keyboard.Replace(entities.Replace(text)))
+	}, keyboard.Replace(text))
 }
 
 // splitWords turns a command's text, as Slack delivers it, into the words that

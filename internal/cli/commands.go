@@ -40,6 +40,7 @@ func (a *app) commands() []section {
 			a.initCommand(),
 			a.checkCommand(),
 			a.doctorCommand(),
+			a.slackCommand(),
 			a.backupCommand(),
 			a.restoreCommand(),
 			a.importCommand(),
