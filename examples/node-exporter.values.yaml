@@ -1,0 +1,3 @@
+group: nodes
+mirror: https://mirror.example.org/prometheus
+port: 9100
