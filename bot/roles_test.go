@@ -39,7 +39,7 @@ var attempts = []attempt{
 	{line: "/muster hosts nodes", least: viewer, shows: "n1.example.org"},
 	{line: "/muster tasks", least: viewer, shows: "waiting"},
 	{line: "/muster pools", least: viewer, shows: "gpu"},
-	{line: "/muster audit", least: viewer, shows: "refused"},
+	{line: "/muster audit user=nobody", least: viewer, shows: "no such entries"},
 	{line: "/muster form failed", least: viewer},
 	{line: "/muster plan failed", least: operator, shows: "This would run"},
 	{line: "/muster run failed", least: operator, shows: "Its thread follows"},
