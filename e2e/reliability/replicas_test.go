@@ -1,6 +1,7 @@
 package reliability_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -77,6 +78,12 @@ func TestAnyReplicaFollowsAndCancelsARun(t *testing.T) {
 		out, _ := follower.CombinedOutput() // a cancelled run gives an exit code
 		followed <- string(out)
 	}()
+	lab.Eventually(t, func() error {
+		if second.Output(t, run, "node1") == "" {
+			return errors.New("the step's output has not arrived")
+		}
+		return nil
+	})
 	cancel(t, second, run)
 	second.Await(t, run, store.Cancelled)
 	site.WantText(t, <-followed, "before")
