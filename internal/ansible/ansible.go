@@ -65,6 +65,8 @@ type Host struct {
 	// Output gets the host's task results. A host without one is not played:
 	// the playbook can only look it up and delegate to it.
 	Output io.Writer
+	// OffLimits forbids delegating to the host, whose lock the run does not hold.
+	OffLimits bool
 }
 
 // Result is how a playbook went on one host.

@@ -126,6 +126,9 @@ func (b *bridge) run(ctx context.Context, r request, stdin io.Reader) (remote.Ou
 	if l == nil {
 		return remote.Output{}, fmt.Errorf("%s is not one of this stage's hosts, and a playbook reaches no others. Add it to the stage", r.Host)
 	}
+	if l.OffLimits {
+		return remote.Output{}, fmt.Errorf("%s is not part of this retry, so the playbook cannot reach it. Start a new run", r.Host)
+	}
 	if r.User != "" && r.User != l.User {
 		return remote.Output{}, fmt.Errorf("the playbook asks to log in as %s, but muster logs in to %s as %s. Use become, or change the host's login", r.User, l.Name, l.User)
 	}

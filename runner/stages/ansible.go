@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-ops/muster/internal/ansible"
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
 	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/store"
@@ -162,7 +165,8 @@ func (p *playbook) play(ctx context.Context, steps map[string]*runner.Step) (res
 		return nil, false, err
 	}
 	results, err = run.Run(ctx)
-	return results, len(run.Hosts) == len(steps), err
+	whole = !slices.ContainsFunc(run.Hosts, func(h ansible.Host) bool { return h.Output == nil && !h.OffLimits })
+	return results, whole, err
 }
 
 // locate returns the playbook's absolute path, if it is a file in the files folder.
@@ -178,19 +182,40 @@ func (p *playbook) locate() (string, error) {
 	return filepath.Join(folder, name), file.Close()
 }
 
-// inventory holds all of the stage's hosts, so that a playbook sees the same
-// groups in every batch and in a retry.
+// inventory holds all the hosts that the stage had in the run first asked for,
+// so that a playbook sees the same groups in every batch and in a retry.
 func (p *playbook) inventory(ctx context.Context, first *runner.Step, steps map[string]*runner.Step) ([]ansible.Host, error) {
-	at := slices.IndexFunc(first.Plan.Stages, func(s store.PlanStage) bool { return s.Name == first.Stage.Name })
-	var hosts []ansible.Host
+	original, err := p.originalPlan(ctx, *first.Run, *first.Plan)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(original.Stages, func(s store.PlanStage) bool { return s.Name == first.Stage.Name })
+	locked := map[string]bool{}
 	for _, name := range store.Names(first.Plan.Stages[at].Hosts) {
+		locked[name] = true
+	}
+	var hosts []ansible.Host
+	for _, name := range store.Names(hostlist.Fold(append(store.Names(original.Stages[at].Hosts), slices.Collect(maps.Keys(locked))...))) {
 		host, err := p.host(ctx, name, steps[name])
-		if err != nil {
+		if host.OffLimits = !locked[name]; err == nil {
+			hosts = append(hosts, host)
+		} else if !host.OffLimits || !refusal.Is(err, refusal.NotFound) {
 			return nil, err
 		}
-		hosts = append(hosts, host)
 	}
 	return hosts, nil
+}
+
+// originalPlan follows a retry back as far as the runs are still stored.
+func (p *playbook) originalPlan(ctx context.Context, run store.Run, plan store.Plan) (_ store.Plan, err error) {
+	for run.RetryOf != 0 && err == nil {
+		if run, err = p.site.Store.Run(ctx, run.RetryOf); refusal.Is(err, refusal.NotFound) {
+			return plan, nil
+		} else if err == nil {
+			plan, err = p.site.Store.PlanOf(ctx, run)
+		}
+	}
+	return plan, err
 }
 
 // host describes a stored host to Ansible. step is nil if it is not to be played.
