@@ -17,6 +17,7 @@ import (
 func (b *Bot) allVerbs() []verb {
 	return slices.Concat(
 		b.poolVerbs(),
+		b.lifecycleVerbs(),
 		b.startVerbs(),
 		b.runVerbs(),
 		b.steerVerbs(),

@@ -2,7 +2,7 @@
 // through the stages, and writes everything that happens to the run's log.
 //
 // A stage kind is a config struct that implements [Action] or [BatchAction],
-// and optionally [Undoer], [BatchUndoer], [Traited] or [io.Closer]. One value
+// and optionally [Undoer], [BatchUndoer], [Stopper], [Traited] or [io.Closer]. One value
 // serves all hosts of a stage, concurrently, for as long as one replica works
 // on the run without a break; Close is called at the end of that.
 package runner
@@ -47,6 +47,13 @@ type BatchUndoer interface {
 	UndoAll(ctx context.Context, steps []*Step) []Outcome
 }
 
+// Stopper is a kind whose work goes on outside the host's journal, as a batch
+// job does. Stop is called after a cancel or a timeout, also during a stored
+// wait. An error means that the stop is unconfirmed.
+type Stopper interface {
+	Stop(ctx context.Context, step *Step) error
+}
+
 // Traited is a kind with other than the zero [Traits].
 type Traited interface {
 	Traits() Traits
@@ -63,6 +70,8 @@ type Traits struct {
 	// Commits marks a point of no return: once the stage has started on a host,
 	// neither cancel, pause nor the failure budget stops that host.
 	Commits bool
+	// Finishes is the milder form: the failure budget no longer stops the host.
+	Finishes bool
 	// BuiltIn kinds are refused in a task that a pool verb or muster did not plan.
 	BuiltIn bool
 	// Hostless kinds need no target. A stage that has none runs once, under the name [NoHost].

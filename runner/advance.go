@@ -100,7 +100,7 @@ func (x *execution) place(t *turn, m *member) {
 	result := store.EventHostSucceeded
 	if stage, found := x.current(m); found {
 		state := m.Steps[stage].State
-		if !state.Ended() && (state != progress.Pending || !t.halted || x.committed(m)) {
+		if !state.Ended() && (state != progress.Pending || !t.halted || x.goesOn(m)) {
 			t.moves = append(t.moves, move{m, position{stage: stage}})
 			return
 		}
@@ -239,7 +239,7 @@ func (x *execution) start(t *turn) error {
 // than continued. Past the failure budget, a task with rollback does not wait
 // any longer for something that it would then undo.
 func (x *execution) mustStop(t *turn, m *member, step *progress.Step) bool {
-	return t.halted && !x.committed(m) && (x.run.Cancel != nil || x.task.Rollback && step.State == progress.Waiting)
+	return t.halted && !x.goesOn(m) && (x.run.Cancel != nil || x.task.Rollback && step.State == progress.Waiting)
 }
 
 // window is how many hosts may be in a stage at once.

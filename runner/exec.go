@@ -147,14 +147,14 @@ func (s *Step) stop(ctx context.Context) (err error) {
 	if !s.exposed {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, stopWithin)
-	defer cancel()
 	l := &s.member.link
 	for range 2 { // the first try may find that the connection has died
 		if err = l.open(ctx, s.x, s.Host, s.journal); err == nil {
 			err = l.journal.Stop(ctx, s.commandID())
 		}
 		if err == nil {
+			// A stopped command cannot start, so this only collects the rest of its output.
+			_, _ = s.execOnce(ctx, s.sending, remote.Command{Script: ":"})
 			return nil
 		}
 		l.close()

@@ -47,8 +47,17 @@ func (x *execution) current(m *member) (stage int, found bool) {
 
 // committed reports whether the host has started a stage from which there is no way back.
 func (x *execution) committed(m *member) bool {
+	return x.hasStarted(m, func(t Traits) bool { return t.Commits })
+}
+
+// goesOn reports whether the host carries on although the run has halted.
+func (x *execution) goesOn(m *member) bool {
+	return x.hasStarted(m, func(t Traits) bool { return t.Commits || t.Finishes && x.run.Cancel == nil })
+}
+
+func (x *execution) hasStarted(m *member, kind func(Traits) bool) bool {
 	for i, step := range m.Steps {
-		if step != nil && step.Attempt > 0 && step.State != progress.Skipped && TraitsOf(x.task.Stages[i].Action).Commits {
+		if step != nil && step.Attempt > 0 && step.State != progress.Skipped && kind(TraitsOf(x.task.Stages[i].Action)) {
 			return true
 		}
 	}

@@ -14,11 +14,11 @@ const pausedNote = "muster is paused; resume it to go on"
 // gate reports whether people and the failure budget let a host start a stage.
 // It asks for the stage's approval when the first host gets there.
 func (x *execution) gate(t *turn, m *member, stage *task.Stage) (open bool, err error) {
-	paused := x.paused.Load() && !x.run.ReadOnly
-	if (t.held || paused) && !x.committed(m) {
-		if paused {
-			t.hold, t.wake = pausedNote, earlier(t.wake, t.now.Add(longWait+longWait/4))
-		}
+	if x.paused.Load() && !x.run.ReadOnly && !x.committed(m) {
+		t.hold, t.wake = pausedNote, earlier(t.wake, t.now.Add(longWait+longWait/4))
+		return false, nil
+	}
+	if t.held && !x.goesOn(m) {
 		return false, nil
 	}
 	if !stage.Approval {

@@ -191,7 +191,15 @@ func (s *Step) interrupted(cause error, limit time.Duration, o Outcome) store.Ev
 			text += ": " + o.err.Error()
 		}
 	}
-	err := s.stop(s.x.ctx)
+	ctx, cancel := context.WithTimeout(s.x.ctx, stopWithin)
+	defer cancel()
+	err := s.stop(ctx)
+	if stopper, ok := s.Stage.Action.(Stopper); ok && !s.at.undo {
+		err = errors.Join(err, stopper.Stop(ctx, s))
+	}
+	if err == nil && errors.Is(o.err, remote.ErrUnconfirmed) {
+		err = o.err
+	}
 	if err != nil {
 		text += fmt.Sprintf("; the stop is unconfirmed and the command may still be running: %v", err)
 	}

@@ -17,6 +17,8 @@ type Inventory struct {
 	Credential string `json:"credential,omitempty"`
 	Jump       string `json:"jump,omitempty"`
 	Group      string `json:"group,omitempty"`
+	// Generator is set for an inventory made from a Kubernetes cluster's nodes.
+	Generator Generator `json:"generator,omitzero"`
 	// Hosts counts the hosts that the inventory held when it was last applied.
 	Hosts   int       `json:"hosts"`
 	Updated time.Time `json:"updated"`
@@ -65,4 +67,15 @@ func (s *Store) SealVariables(variables map[string]json.RawMessage) ([]byte, err
 		return nil, fmt.Errorf("encode inventory variables: %w", err)
 	}
 	return s.Seal(string(text)), nil
+}
+
+// Generator is how an inventory is made from a Kubernetes cluster's nodes.
+type Generator struct {
+	// Kubernetes names an entry of the config's kubernetes section.
+	Kubernetes string `json:"kubernetes"`
+	// Selector is a label selector. Empty selects every node.
+	Selector     string `json:"selector,omitempty"`
+	ControlPlane bool   `json:"controlPlane,omitempty"`
+	// RefreshEvery is a duration such as 1h. Without it, the inventory is refreshed only on request.
+	RefreshEvery string `json:"refreshEvery,omitempty"`
 }

@@ -33,8 +33,17 @@ type Plan struct {
 	LogFile string `json:"-"`
 	// UnixUser is the requester's account on the clusters, if one is configured.
 	UnixUser string `json:"-"`
+	// Provision and Release are the pool's tasks that make and destroy a host's machine.
+	Provision *Errand `json:"provision,omitempty"`
+	Release   *Errand `json:"release,omitempty"`
 	// Seed is the variables and memos that a retry inherits.
 	Seed []Event `json:"-"`
+}
+
+// Errand is a run that a stage starts on its own run's behalf, frozen with that run's plan.
+type Errand struct {
+	Run  Run  `json:"-"`
+	Plan Plan `json:"plan"`
 }
 
 // PlanStage is one stage and the hosts it runs on.

@@ -24,7 +24,12 @@ func (a *app) commands() []section {
 		}},
 		{"Clusters", []*cobra.Command{
 			a.scaleUpCommand(),
+			a.scaleDownCommand(),
+			a.maintainCommand(),
+			a.adoptCommand(),
 			a.poolsCommand(),
+			a.poolCommand(),
+			a.slinkyCommand(),
 		}},
 		{"What is stored", []*cobra.Command{
 			a.hostCommand(),

@@ -13,6 +13,8 @@ import (
 func (a *app) inventoryCommand() *cobra.Command {
 	return noun("inventory", "Import, export, list and delete inventories",
 		a.inventoryImportCommand(),
+		a.inventoryGenerateCommand(),
+		a.inventoryRefreshCommand(),
 		a.inventoryExportCommand(),
 		a.inventoryListCommand(),
 		a.inventoryDeleteCommand(),

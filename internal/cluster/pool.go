@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/node"
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/store"
 )
@@ -29,6 +30,9 @@ func (s Site) Pool(name string) (*Pool, error) {
 	settings, found := s.Config.Pools[name]
 	if !found {
 		return nil, notConfigured("pool", name, slices.Sorted(maps.Keys(s.Config.Pools)))
+	}
+	if settings.Slinky != nil {
+		return nil, refusal.Invalid.Errorf("The pool %s is a Slinky set, whose pods its operator looks after. muster only scales it.", name)
 	}
 	cluster, err := s.Cluster(settings.Cluster)
 	return &Pool{Pool: settings, Name: name, Slurm: cluster, site: s}, err

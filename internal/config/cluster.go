@@ -31,6 +31,8 @@ type Cluster struct {
 	// They are never taken as spares.
 	LoginHosts []string    `yaml:"loginHosts"`
 	Slurmrestd *Slurmrestd `yaml:"slurmrestd"`
+	// Slinky is set for a cluster whose controller runs under the Slinky operator.
+	Slinky *SlinkyCluster `yaml:"slinky"`
 }
 
 // Slurmrestd says how to reach a cluster's REST daemon.
@@ -55,6 +57,8 @@ type Pool struct {
 	Features  []string `yaml:"features"`
 	// Gres is written as in slurm.conf, such as "gpu:a100:4".
 	Gres string `yaml:"gres"`
+	// Slinky makes the pool a NodeSet or LoginSet. Only Group, for rights, Min, Max and Approval then apply.
+	Slinky *SlinkySet `yaml:"slinky"`
 	// Static says that the pool's nodes are written in slurm.conf.
 	Static bool `yaml:"static"`
 	// Salt turns the Salt stages on or off. They are on when a salt section exists.
@@ -189,6 +193,9 @@ func (c Cluster) problems() []string {
 }
 
 func (p Pool) problems(clusters map[string]Cluster, haveSalt bool) []string {
+	if p.Slinky != nil {
+		return p.setProblems()
+	}
 	var found complaints
 	_, known := clusters[p.Cluster]
 	found.unless(known, "cluster: %q is not listed under clusters", p.Cluster)

@@ -11,24 +11,25 @@ import (
 
 // Config is the whole file. Every section is optional.
 type Config struct {
-	Port          int                `yaml:"port"`
-	Listen        string             `yaml:"listen"`
-	DataDir       string             `yaml:"dataDir"`
-	FilesDir      string             `yaml:"filesDir"`
-	EncryptionKey string             `yaml:"encryptionKey"`
-	PublicURL     string             `yaml:"publicURL"`
-	Database      Database           `yaml:"database"`
-	Login         Login              `yaml:"login"`
-	Access        []Access           `yaml:"access"`
-	SSH           SSH                `yaml:"ssh"`
-	TLS           TLS                `yaml:"tls"`
-	Log           Log                `yaml:"log"`
-	Retention     Retention          `yaml:"retention"`
-	Approvals     Approvals          `yaml:"approvals"`
-	Slack         *Slack             `yaml:"slack"`
-	Salt          *Salt              `yaml:"salt"`
-	Clusters      map[string]Cluster `yaml:"clusters"`
-	Pools         map[string]Pool    `yaml:"pools"`
+	Port          int                   `yaml:"port"`
+	Listen        string                `yaml:"listen"`
+	DataDir       string                `yaml:"dataDir"`
+	FilesDir      string                `yaml:"filesDir"`
+	EncryptionKey string                `yaml:"encryptionKey"`
+	PublicURL     string                `yaml:"publicURL"`
+	Database      Database              `yaml:"database"`
+	Login         Login                 `yaml:"login"`
+	Access        []Access              `yaml:"access"`
+	SSH           SSH                   `yaml:"ssh"`
+	TLS           TLS                   `yaml:"tls"`
+	Log           Log                   `yaml:"log"`
+	Retention     Retention             `yaml:"retention"`
+	Approvals     Approvals             `yaml:"approvals"`
+	Slack         *Slack                `yaml:"slack"`
+	Salt          *Salt                 `yaml:"salt"`
+	Clusters      map[string]Cluster    `yaml:"clusters"`
+	Kubernetes    map[string]Kubernetes `yaml:"kubernetes"`
+	Pools         map[string]Pool       `yaml:"pools"`
 }
 
 // Database names a MongoDB database. Without one the embedded store is used.

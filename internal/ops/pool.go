@@ -92,6 +92,9 @@ func (r ScaleRequest) count() (int, error) {
 // ScaleUp stores a run that joins spares to a pool. Two never pick the same
 // host. It does not wait long for the controller: the run checks each host again.
 func (o *Ops) ScaleUp(ctx context.Context, c Caller, r ScaleRequest) (store.Run, error) {
+	if o.isSet(r.Pool) {
+		return o.scaleSet(ctx, c, scaleUpTask, r)
+	}
 	a := act{verb: "pool.scale-up", object: r.Pool}
 	pool, err := o.poolFor(ctx, c, scaleUpTask, r.Pool)
 	if err != nil {
@@ -162,7 +165,9 @@ func (o *Ops) scaleUpOrder(ctx context.Context, pool *cluster.Pool, census clust
 	case len(joined) > 0:
 		ord.plan.Notes = []string{"Left out, having joined already: " + hostlist.Fold(joined)}
 	}
-	ord.text, err = o.scaleUpText(ctx, pool)
+	if ord.text, err = o.scaleUpText(ctx, pool); err == nil {
+		err = o.withMachines(ctx, pool, &ord)
+	}
 	return ord, err
 }
 
@@ -227,6 +232,9 @@ func (o *Ops) Pools(ctx context.Context, c Caller, _ None) (PoolList, error) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	for _, name := range slices.Sorted(maps.Keys(o.config.Pools)) {
+		if o.isSet(name) {
+			continue
+		}
 		pool, err := o.site.Clusters().Pool(name)
 		if err != nil {
 			return PoolList{}, err
@@ -256,5 +264,7 @@ func (o *Ops) Pools(ctx context.Context, c Caller, _ None) (PoolList, error) {
 		}
 		list.Items = append(list.Items, info)
 	}
+	list.Items = append(list.Items, o.setInfos(ctx)...)
+	slices.SortFunc(list.Items, func(a, b PoolInfo) int { return strings.Compare(a.Name, b.Name) })
 	return list, nil
 }

@@ -28,8 +28,9 @@ type Once struct {
 // once is a request's identity in the store.
 type once struct{ key, digest string }
 
-// onceFor scopes an idempotency key to its caller and ties it to what was asked.
-func onceFor[R any](c Caller, key string, request R) once {
+// onceFor scopes an idempotency key to its caller and ties it to what was asked:
+// the request's body, and the words of its path.
+func onceFor[R any](c Caller, key string, request R, path ...string) once {
 	if key == "" {
 		return once{}
 	}
@@ -37,7 +38,7 @@ func onceFor[R any](c Caller, key string, request R) once {
 		key = store.HashToken(key)
 	}
 	asked, _ := json.Marshal(request) // requests are plain data
-	return once{key: c.ID + "/" + strings.ToValidUTF8(key, "?"), digest: store.HashToken(string(asked))}
+	return once{key: c.ID + "/" + strings.ToValidUTF8(key, "?"), digest: store.HashToken(string(asked) + strings.Join(path, "/"))}
 }
 
 // launch plans and stores one run.
@@ -93,6 +94,8 @@ type RunRequest struct {
 	// StartPosition is the first stage to run, and StopPosition the first not to.
 	StartPosition string `json:"startPosition,omitempty"`
 	StopPosition  string `json:"stopPosition,omitempty"`
+	// Force, for admins, overrides the stages' guards, such as that against rebooting a busy node.
+	Force bool `json:"force,omitempty"`
 	// Check runs only the stages that have a check mode, such as playbooks, in that mode.
 	Check    bool   `json:"check,omitempty"`
 	Template string `json:"template,omitempty"`
@@ -137,7 +140,7 @@ func (o *Ops) DryRun(ctx context.Context, c Caller, r RunRequest) (Preview, erro
 }
 
 func (o *Ops) orderFor(ctx context.Context, c Caller, r RunRequest) (order, error) {
-	ord := order{name: strings.TrimSpace(r.Task), inputs: r.Inputs, start: r.StartPosition, stop: r.StopPosition, plan: store.Plan{Check: r.Check}}
+	ord := order{name: strings.TrimSpace(r.Task), inputs: r.Inputs, start: r.StartPosition, stop: r.StopPosition, plan: store.Plan{Check: r.Check, Force: r.Force}}
 	role := store.Operator
 	if ord.plan.AdHoc = r.Template != ""; ord.plan.AdHoc {
 		role = store.Admin

@@ -2,11 +2,13 @@
 package stages
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/kube"
 	"github.com/muster-ops/muster/internal/salt"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
@@ -20,7 +22,8 @@ type Site struct {
 	Fleet  *fleet.Fleet
 	Log    *slog.Logger
 	// Salt is nil without a salt section.
-	Salt *salt.Master
+	Salt       *salt.Master
+	kubernetes map[string]*kube.Cluster
 }
 
 // Table returns every kind.
@@ -37,5 +40,5 @@ func Table(site *Site) []task.Kind {
 
 // Connect sets up the site's clients of other systems. It calls none of them.
 func (s *Site) Connect() error {
-	return s.connectSalt()
+	return errors.Join(s.connectSalt(), s.connectKubernetes())
 }
