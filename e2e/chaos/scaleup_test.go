@@ -2,7 +2,6 @@ package chaos_test
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -58,23 +57,29 @@ func (c cluster) scaleUpDying(t *testing.T) (run int64, interrupted []string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*lab.Patience)
 	defer cancel()
 	run = c.Launch(t, "/api/v1/pools/gpu/scale-up", map[string]int{"count": 1})
-	current := ""
-	for event, err := range api.Events.Follow(ctx, c.Client, ops.EventsRequest{RunID: ops.RunID{ID: run}}) {
-		switch {
-		case err != nil:
-			t.Fatal(err)
-		case event.Type == store.EventUnknown:
-			t.Fatalf("%s is unknown: %s", event.Stage, event.Text)
-		case event.Type == store.EventStarted:
-			if current = event.Stage; event.Undo {
-				current = "undo " + current
+	request, current := ops.EventsRequest{RunID: ops.RunID{ID: run}}, ""
+	// The log is asked for afresh after each kill: a stream would resume too late for the next stage.
+	for killed := true; killed; {
+		killed = false
+		for event, err := range api.Events.Follow(ctx, c.Client, request) {
+			if err != nil || event.Type == store.EventUnknown {
+				t.Fatalf("during %s: %v %s", current, err, event.Text)
 			}
-			time.Sleep(lag / 2)
-			c.Crash(t)
-		case strings.Contains(event.Text, pickedUp) && !slices.Contains(interrupted, current):
-			interrupted = append(interrupted, current)
+			request.After = event.Seq
+			if strings.Contains(event.Text, pickedUp) {
+				interrupted = append(interrupted, current)
+			}
+			if killed = event.Type == store.EventStarted; killed {
+				if current = event.Stage; event.Undo {
+					current = "undo " + current
+				}
+				time.Sleep(lag / 2)
+				c.Crash(t)
+				break
+			}
 		}
 	}
+	interrupted = slices.Compact(interrupted)
 	t.Logf("killed during: %s", strings.Join(interrupted, ", "))
 	return run, interrupted
 }
@@ -89,10 +94,10 @@ func TestScaleUpKilledAtEveryStageStillVerifiesFirst(t *testing.T) {
 	if left := c.ctl.Exec(t, "scontrol -o show reservations | grep ReservationName || :"); left != "" {
 		t.Errorf("left behind: %s", left)
 	}
-	// A busy machine can let a short stage slip through, so only the long round insists on all.
-	for _, stage := range site.Decode[ops.RunDetail](t, c.Do(t, http.MethodGet, site.RunPath(run, ""), nil)).Plan.Stages {
-		if !slices.Contains(interrupted, stage.Name) && (lab.Long() || len(interrupted) == 0) {
-			t.Errorf("no kill met the stage %q", stage.Name)
+	// A busy machine can let a short stage slip through, so only the long round insists on all that do work.
+	for _, event := range c.Events(t, run) {
+		if event.Type == store.EventSucceeded && !slices.Contains(interrupted, event.Stage) && (lab.Long() || len(interrupted) == 0) {
+			t.Errorf("no kill met the stage %q", event.Stage)
 		}
 	}
 }

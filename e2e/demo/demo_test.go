@@ -104,7 +104,7 @@ func scaleUp(t *testing.T, s *site.Site, slack *slackdouble.Slack) {
 	defer stop()
 	printing.Go(func() { slack.Follow(ctx, os.Stdout) })
 	lab.Eventually(t, func() error {
-		if roots := slack.Roots(slackdouble.Channel); len(roots) == 0 || !roots[0].Shows("succeeded") && !roots[0].Shows("failed") {
+		if roots := slack.Roots(slackdouble.Channel); len(roots) == 0 || !roots[0].Shows("*succeeded*") && !roots[0].Shows("*failed*") {
 			return errors.New("the thread has not ended")
 		}
 		return nil
