@@ -124,7 +124,7 @@ func (r Request) copy(ctx context.Context, w io.Writer) (int64, error) {
 	client := http.Client{CheckRedirect: checkRedirect, Transport: &http.Transport{
 		Proxy:             proxy,
 		DialContext:       (&net.Dialer{Control: checkDial}).DialContext,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: r.Insecure}, //nolint:gosec // the task's sslVerify: false
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: r.Insecure},
 		DisableKeepAlives: true,
 		// A .tar.gz that is served with Content-Encoding must arrive as it is.
 		DisableCompression: true,
@@ -146,7 +146,7 @@ func (r Request) copy(ctx context.Context, w io.Writer) (int64, error) {
 		size, err = io.Copy(w, io.LimitReader(response.Body, r.MaxBytes+1))
 	}
 	if size > r.MaxBytes {
-		return 0, fmt.Errorf("it is larger than %s; raise maxSize if that is right", humanize.IBytes(uint64(r.MaxBytes))) //nolint:gosec // not negative
+		return 0, fmt.Errorf("it is larger than %s; raise maxSize if that is right", humanize.IBytes(uint64(r.MaxBytes)))
 	}
 	return size, err
 }

@@ -81,7 +81,7 @@ func (p *Pool) dial(ctx context.Context, target Target, logIn bool, judge func(s
 		if !errors.Is(err, errDropped) || attempt == dialAttempts {
 			return made, err
 		}
-		if err := sleep(ctx, rand.N(100*time.Millisecond<<attempt)); err != nil { //nolint:gosec // jitter
+		if err := sleep(ctx, rand.N(100*time.Millisecond<<attempt)); err != nil {
 			return nil, err
 		}
 	}

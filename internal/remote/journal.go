@@ -23,6 +23,9 @@ var (
 	ErrStepLost = errors.New("the step started but left no exit code: the shell that watched it was killed")
 	// ErrFenced means that the journal has been opened with a higher fence.
 	ErrFenced = errors.New("a newer owner has taken over this run on the host")
+	// ErrNotStarted accompanies an error of Exec when that call surely did not
+	// start the step. It says nothing of earlier calls.
+	ErrNotStarted = errors.New("the step was not started")
 	// ErrUnconfirmed means that a step may still be running after Stop.
 	ErrUnconfirmed = errors.New("the stop is unconfirmed: the step may still be running")
 )
@@ -69,7 +72,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 		if err != nil {
 			return nil, err
 		}
-		if _, err = j.conn.askFor(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
+		if _, err = j.conn.ask(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
 			return nil, err
 		}
 		return j, nil
@@ -79,7 +82,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 	for i, place := range places {
 		fmt.Fprintf(&line, "_m_create %s %s %s %d %d || ", place, folderName(spec.Name), nonce, spec.Fence, i)
 	}
-	token, err := c.askFor(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
+	token, err := c.ask(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +128,9 @@ func (j *Journal) Token() string { return j.token }
 func (j *Journal) Exec(ctx context.Context, id string, command Command, output io.Writer) (exit int, err error) {
 	text, sudo, err := j.stepText(ctx, command)
 	if err != nil {
-		return 0, err
+		return 0, notStarted{err}
 	}
-	code, err := j.conn.askFor(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
+	code, err := j.conn.ask(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
 	if err != nil {
 		return 0, err
 	}
@@ -175,18 +178,10 @@ func (j *Journal) Remove(ctx context.Context) error {
 	if j.conn.held().swept.CompareAndSwap(false, true) {
 		line += fmt.Sprintf("; _m_sweep %s %d", j.place, staleDays)
 	}
-	if _, err := j.conn.askFor(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
+	if _, err := j.conn.ask(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
 		return err
 	}
 	return nil
-}
-
-func (c *Conn) askFor(ctx context.Context, line, want string, output io.Writer) (string, error) {
-	report, err := c.ask(ctx, line, output)
-	if err != nil {
-		return "", err
-	}
-	return c.expect(report, want)
 }
 
 // expect returns the rest of a report that starts with want, or else its meaning.

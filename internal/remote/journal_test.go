@@ -3,6 +3,7 @@ package remote_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -171,6 +172,7 @@ func TestJournal(t *testing.T) {
 		for range 2 {
 			_, err := j.Exec(t.Context(), "s", script("touch /root/removed"), io.Discard)
 			wantError(t, err, remote.ErrJournalLost)
+			wantError(t, err, remote.ErrNotStarted)
 			open(t, conn, 1, "")
 		}
 		wantError(t, j.Stop(t.Context(), "s"), remote.ErrUnconfirmed)
@@ -190,6 +192,13 @@ func TestJournal(t *testing.T) {
 		_, err := j.Exec(t.Context(), "s", command, io.Discard)
 		wantError(t, err, remote.ErrJournalLost)
 		equal(t, s.host.ReadFile(t, "/home/alice/marker"), "ran\n")
+	})
+
+	subtest("a step that takes its evidence with it is never called unstarted", func(t *testing.T) {
+		s := s.another(t, "vanishing")
+		_, err := open(t, s.connect(t, "root"), 1, "").Exec(t.Context(), "s", script("rm -r /tmp/.muster-journal.*; kill -9 $PPID; sleep 1"), io.Discard)
+		wantError(t, err, remote.ErrJournalLost)
+		equal(t, errors.Is(err, remote.ErrNotStarted), false)
 	})
 
 	subtest("a step whose shell was killed is lost, not run again", func(t *testing.T) {

@@ -58,14 +58,14 @@ func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
 	}, nil
 }
 
-// ask has a supervisor evaluate line, and returns its last report. line must be
-// safe to repeat: if an idle supervisor turns out to be dead before it has
-// answered, a new one is asked.
-func (c *Conn) ask(ctx context.Context, line string, output io.Writer) (string, error) {
-	for {
+// ask has a supervisor evaluate line, and returns what follows the word want in
+// its last report. line must be safe to repeat: if an idle supervisor turns out
+// to be dead before it has answered, a new one is asked.
+func (c *Conn) ask(ctx context.Context, line, want string, output io.Writer) (string, error) {
+	for inDoubt := false; ; inDoubt = true {
 		s, wasIdle, err := c.takeSupervisor(ctx)
 		if err != nil {
-			return "", err
+			return "", notStartedIf(!inDoubt, err)
 		}
 		report, printed, err := c.askOnce(ctx, s, line, output)
 		if err == nil {
@@ -74,21 +74,38 @@ func (c *Conn) ask(ctx context.Context, line string, output io.Writer) (string, 
 			default:
 				s.end()
 			}
-			return report, nil
+			rest, err := c.expect(report, want)
+			return rest, notStartedIf(!inDoubt && (report == "nojournal" || report == "unwritable"), err)
 		}
 		s.end()
 		if !wasIdle || printed || !errors.Is(err, ErrDisconnected) {
-			return "", err
+			return "", notStartedIf(!inDoubt && errors.Is(err, ErrLoginRefused), err)
 		}
 	}
+}
+
+// notStarted adds ErrNotStarted to an error and leaves its text alone.
+type notStarted struct{ error }
+
+func (e notStarted) Unwrap() []error { return []error{e.error, ErrNotStarted} }
+
+func notStartedIf(sure bool, err error) error {
+	if sure {
+		return notStarted{err}
+	}
+	return err
 }
 
 func (c *Conn) takeSupervisor(ctx context.Context) (s *supervisor, wasIdle bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, false, err
 	}
+	l, err := c.live(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	select {
-	case s = <-c.held().shells:
+	case s = <-l.shells:
 		return s, true, nil
 	default:
 		s, err = c.startSupervisor(ctx)

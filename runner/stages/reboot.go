@@ -135,6 +135,7 @@ func (r *rebootHost) begin(ctx context.Context, step *runner.Step, now boot) err
 		return fmt.Errorf("the reboot command ended with exit code %d", out.Exit)
 	}
 	conn.Reset()
+	step.Reconnect()
 	state.Sent = true
 	return rebootMemo.Save(ctx, step, state)
 }
