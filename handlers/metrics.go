@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
-	"github.com/muster-ops/muster/store"
+	"github.com/muster-ops/muster/internal/refusal"
 )
 
 // measureWithin leaves room in Prometheus's default scrape timeout of 10 s.
@@ -32,13 +32,15 @@ func metricsRoute(r *Router) {
 		ctx, cancel := context.WithTimeout(c.UserContext(), measureWithin)
 		defer cancel()
 		figures, err := r.Ops.Measure(ctx, caller, ops.None{})
-		if err != nil && !store.IsOutage(err) {
+		if refusal.Is(err, refusal.Forbidden) {
 			return err
 		}
 		stored := prometheus.NewRegistry()
 		gauge(stored, "muster_store_up", "Whether the store answered. If not, the figures read from it are absent.", nil, oneIf(err == nil))
 		if err == nil {
 			addFigures(stored, figures)
+		} else {
+			r.Log.Warn("cannot read the figures for /metrics", "error", err)
 		}
 		return adaptor.HTTPHandler(promhttp.HandlerFor(prometheus.Gatherers{process, stored}, options))(c)
 	})
