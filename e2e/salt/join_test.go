@@ -174,7 +174,8 @@ func testRebuilt(t *testing.T, s *saltSite) {
 	oldKey, oldHostKey := h.ReadFile(t, saltlab.MinionKeyFile), h.HostKey
 	h.Rebuild(t)
 	s.master.InstallMinion(t, h)
-	h.WriteFile(t, "/etc/salt/minion", "master: "+s.master.Address+"\nid: "+h.Name+"\nacceptance_wait_time: 1\n", 0o644)
+	h.Exec(t, `echo "$1 $2" >>/etc/hosts`, s.master.Address, masterName)
+	h.WriteFile(t, "/etc/salt/minion", "master: "+masterName+"\nid: "+h.Name+"\nacceptance_wait_time: 1\n", 0o644)
 	h.Exec(t, "salt-minion -d </dev/null &>/dev/null")
 	s.master.WaitFor(t, `test -e "/etc/salt/pki/master/minions_denied/$1"`, h.Name)
 	fingerprint := strings.Fields(h.Exec(t, "ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub"))[1]

@@ -278,6 +278,7 @@ func (j *followedJob) follow(ctx context.Context) {
 func (j *followedJob) collect(ctx context.Context) error {
 	// Ask first: a minion that is no longer at work then has its result in the cache.
 	if time.Since(j.asked) > askEvery {
+		j.asked = time.Now()
 		running, err := j.master.Running(ctx, j.jid, minionsOf(j.open))
 		if err != nil {
 			return err
@@ -288,7 +289,6 @@ func (j *followedJob) collect(ctx context.Context) error {
 		for _, id := range running {
 			j.misses[id] = 0
 		}
-		j.asked = time.Now()
 	}
 	results, err := j.master.Results(ctx, j.jid, j.job)
 	if err != nil {

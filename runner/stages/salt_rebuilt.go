@@ -60,7 +60,7 @@ func (s *Site) ReplaceSaltKey(ctx context.Context, host store.Host, shell node.H
 	}
 	switch {
 	case foreign != nil:
-		return did + " The host is now a minion of another master.", nil
+		return did + " Its new key was not accepted. " + foreign.Error(), nil
 	case current != id:
 		return did + " The next scale-up enrols the host.", nil
 	}
