@@ -162,7 +162,7 @@ func (l *link) script(text string, sudo bool) remote.Command {
 func (l *link) do(ctx context.Context, conn *remote.Conn, text string, sudo bool) (string, error) {
 	out, err := conn.Run(ctx, l.script(text, sudo), nil)
 	if err == nil && out.Exit != 0 {
-		err = fmt.Errorf("Ansible's temporary folder on %s cannot be used: %s", l.Name, strings.TrimSpace(string(out.Stderr))) //nolint:staticcheck // a name
+		err = fmt.Errorf("Ansible's temporary folder on %s cannot be used: %s", l.Name, strings.TrimSpace(string(out.Stderr)))
 	}
 	return string(out.Stdout), err
 }

@@ -42,7 +42,9 @@ const (
 )
 
 // path is where the author's playbook is.
-func (p *Playbook) path(dir string) string { return cmp.Or(p.Path, filepath.Join(dir, "playbook.yaml")) }
+func (p *Playbook) path(dir string) string {
+	return cmp.Or(p.Path, filepath.Join(dir, "playbook.yaml"))
+}
 
 // writeWorkspace fills the private folder that lasts for one run.
 func (p *Playbook) writeWorkspace(dir string, bridge *bridge) error {

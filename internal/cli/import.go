@@ -27,7 +27,9 @@ func (a *app) importCommand() *cobra.Command {
 			if database != "" {
 				request.Database = database
 			}
-			a.localIfNoServer()
+			if err := a.localIfNoServer(); err != nil {
+				return err
+			}
 			return a.importGslave(cmd.Context(), request)
 		},
 	}

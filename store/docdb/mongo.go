@@ -14,6 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/muster-ops/muster/internal/refusal"
 )
@@ -68,7 +69,8 @@ func (o MongoOptions) Connect(ctx context.Context) (*mongo.Database, error) {
 type mongoDB struct {
 	database *mongo.Database
 	timeout  time.Duration
-	indexed  *sync.Map      // names of the collections whose indexes exist
+	indexed  *sync.Map // names of the collections whose indexes exist
+	indexing *singleflight.Group
 	snapshot *mongo.Session // set in the copy that Snapshot hands out
 }
 
@@ -94,7 +96,7 @@ func OpenMongo(ctx context.Context, o MongoOptions) (DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &mongoDB{database: database, timeout: o.timeout(), indexed: &sync.Map{}}, nil
+	return &mongoDB{database: database, timeout: o.timeout(), indexed: &sync.Map{}, indexing: &singleflight.Group{}}, nil
 }
 
 // call runs one operation under the timeout, and explains its error.
@@ -111,15 +113,34 @@ func (db *mongoDB) call(ctx context.Context, operation func(context.Context) err
 // the collection's indexes, the first such call makes them.
 func (db *mongoDB) on(ctx context.Context, name string, needsIndexes bool, operation func(context.Context, *mongo.Collection) error) error {
 	collection := db.database.Collection(mongoPrefix + name)
-	return db.call(ctx, func(ctx context.Context) error {
-		if _, done := db.indexed.Load(name); needsIndexes && !done && db.snapshot == nil {
-			if _, err := collection.Indexes().CreateMany(ctx, mongoIndexes()); err != nil {
-				return fmt.Errorf("index %s: %w", collection.Name(), err)
+	if _, done := db.indexed.Load(name); needsIndexes && !done && db.snapshot == nil {
+		// Callers share one attempt, so none of them may cancel it.
+		attempt := db.indexing.DoChan(name, func() (any, error) { return nil, db.index(context.WithoutCancel(ctx), name, collection) })
+		select {
+		case result := <-attempt:
+			if result.Err != nil {
+				return result.Err
 			}
-			db.indexed.Store(name, true)
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		return operation(ctx, collection)
-	})
+	}
+	return db.call(ctx, func(ctx context.Context) error { return operation(ctx, collection) })
+}
+
+// index makes a collection's indexes. That syncs the disk several times, so it
+// gets longer than other operations; the ping keeps an outage quick to show.
+func (db *mongoDB) index(ctx context.Context, name string, collection *mongo.Collection) error {
+	if err := db.Ping(ctx); err != nil {
+		return err
+	}
+	bounded, cancel := context.WithTimeout(ctx, max(db.timeout, time.Minute))
+	defer cancel()
+	if _, err := collection.Indexes().CreateMany(bounded, mongoIndexes()); err != nil {
+		return explainMongo(ctx, fmt.Errorf("index %s: %w", collection.Name(), err))
+	}
+	db.indexed.Store(name, true)
+	return nil
 }
 
 func mongoIndexes() []mongo.IndexModel {
