@@ -18,6 +18,7 @@ func (b *Bot) allVerbs() []verb {
 	return slices.Concat(
 		b.poolVerbs(),
 		b.lifecycleVerbs(),
+		b.slurmVerbs(),
 		b.startVerbs(),
 		b.runVerbs(),
 		b.steerVerbs(),

@@ -10,6 +10,7 @@ func features() []Mount {
 		runRoutes,
 		catalogueRoutes,
 		poolRoutes,
+		slurmRoutes,
 		lifecycleRoutes,
 		saltRoutes,
 	}

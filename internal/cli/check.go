@@ -94,16 +94,21 @@ func (a *app) doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = a.print(diagnosis, func() {
-				for _, finding := range diagnosis.Findings {
-					// A fix may be lines to copy, so they are kept.
-					a.say("%-7s  %s: %s", finding.Health, oneLine(finding.Check), strings.Join(hostLines([]byte(finding.Text)), "\n           "))
-				}
-			})
-			if err == nil && !diagnosis.Healthy {
-				return exitFailed
-			}
-			return err
+			return a.printDiagnosis(diagnosis)
 		},
 	}
+}
+
+// printDiagnosis prints the findings. The error carries the exit code.
+func (a *app) printDiagnosis(diagnosis ops.Diagnosis) error {
+	err := a.print(diagnosis, func() {
+		for _, finding := range diagnosis.Findings {
+			// A fix may be lines to copy, so they are kept.
+			a.say("%-7s  %s: %s", finding.Health, oneLine(finding.Check), strings.Join(hostLines([]byte(finding.Text)), "\n           "))
+		}
+	})
+	if err == nil && !diagnosis.Healthy {
+		return exitFailed
+	}
+	return err
 }

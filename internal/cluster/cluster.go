@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/kube"
 	"github.com/muster-ops/muster/internal/node"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
@@ -30,6 +31,8 @@ type Site struct {
 	Config *config.Config
 	Store  *store.Store
 	Fleet  *fleet.Fleet
+	// Slinky returns the operator in one of the config's Kubernetes clusters.
+	Slinky func(ctx context.Context, kubernetes string) (*kube.Slinky, error)
 }
 
 // Cluster is a configured Slurm cluster.
@@ -39,6 +42,7 @@ type Cluster struct {
 	Settings config.Cluster
 	// Shell runs scripts where Slurm's commands run. It passes no standard input.
 	Shell node.Host
+	site  Site
 }
 
 // Cluster returns the cluster of that name without connecting to it.
@@ -47,7 +51,7 @@ func (s Site) Cluster(name string) (*Cluster, error) {
 	if !found {
 		return nil, notConfigured("cluster", name, slices.Sorted(maps.Keys(s.Config.Clusters)))
 	}
-	c := &Cluster{Name: name, Settings: settings, Shell: s.controllerShell(settings)}
+	c := &Cluster{Name: name, Settings: settings, Shell: s.controllerShell(settings), site: s}
 	c.Cluster = slurm.New(func(ctx context.Context, script string) (string, error) { return c.Shell(ctx, script, "") })
 	return c, nil
 }

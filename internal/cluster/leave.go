@@ -240,15 +240,3 @@ func (j *Join) Revive(ctx context.Context) error {
 	}
 	return err
 }
-
-// Survey reads the facts of a node that is in the cluster already, and whether it can reach srun.
-func (j *Join) Survey(ctx context.Context) error {
-	if len(j.Setup.Controllers) == 0 {
-		return j.Reprobe(ctx)
-	}
-	facts, reaches, err := j.Node.Probe(ctx, j.Setup.User, node.Endpoint{Host: j.Setup.Controllers[0], Port: j.Setup.SrunPort})
-	if err == nil {
-		j.Facts, j.Firewalled = facts, reaches[0].State != node.PortRefused && reaches[0].State != node.PortOpen
-	}
-	return err
-}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/muster-ops/muster/internal/slurm"
+	"github.com/muster-ops/muster/store"
 )
 
 // AddPlaceholders gives each spare that has no record in Slurm a hidden one, so
@@ -31,8 +32,7 @@ func (p *Pool) AddPlaceholders(ctx context.Context) ([]string, error) {
 		if entry.Standing != Spare || entry.Record != nil {
 			continue
 		}
-		own := slurm.Shape{CPUs: entry.Host.Facts.CPUs, MemoryMB: int(entry.Host.Facts.MemoryBytes >> 20)}
-		shape := cmp.Or(own, sibling, slurm.Shape{CPUs: p.Expect.CPUs, MemoryMB: p.Expect.MemoryMB})
+		shape := cmp.Or(shapeOf(entry.Host.Facts), sibling, slurm.Shape{CPUs: p.Expect.CPUs, MemoryMB: p.Expect.MemoryMB})
 		if shape.CPUs > 0 && shape.MemoryMB > 0 {
 			specs = append(specs, p.spec(NodeName(entry.Host), entry.Host, shape))
 		}
@@ -41,6 +41,22 @@ func (p *Pool) AddPlaceholders(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	return p.Slurm.AddPlaceholders(ctx, specs)
+}
+
+func shapeOf(facts store.Facts) slurm.Shape {
+	return slurm.Shape{CPUs: facts.CPUs, MemoryMB: int(facts.MemoryBytes >> 20)}
+}
+
+// MissingNodeLines returns the slurm.conf lines that a static pool's spares
+// lack. The roster must have been made from a census.
+func (r Roster) MissingNodeLines() []string {
+	var lines []string
+	for _, entry := range r.Entries {
+		if name := NodeName(entry.Host); r.Pool.Static && name != "" && entry.Standing == Spare && entry.Record == nil {
+			lines = append(lines, r.Pool.spec(name, entry.Host, shapeOf(entry.Host.Facts)).Line())
+		}
+	}
+	return lines
 }
 
 func (p *Pool) freshRoster(ctx context.Context) (Roster, error) {

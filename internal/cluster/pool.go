@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -82,6 +83,7 @@ type Setup struct {
 	ControllerPort, NodePort int
 	// SrunPort is one of the ports on which srun listens for a node.
 	SrunPort          int
+	MaxNodes          int
 	User              string
 	UserID, MungeID   int
 	Munge, Configless bool
@@ -111,7 +113,7 @@ func (p *Pool) Setup(ctx context.Context) (Setup, error) {
 	}
 	setup := Setup{
 		ClusterName: conf.Name, Release: conf.Release, ControllerPort: conf.ControllerPort, NodePort: conf.NodePort,
-		SrunPort: conf.SrunPort(), User: conf.User, UserID: conf.UserID, MungeID: conf.MungeID, Munge: conf.UsesMunge(), Configless: conf.Configless(),
+		SrunPort: conf.SrunPort(), MaxNodes: conf.MaxNodes(), User: conf.User, UserID: conf.UserID, MungeID: conf.MungeID, Munge: conf.UsesMunge(), Configless: conf.Configless(),
 		KeyFile: cmp.Or(p.Slurm.Settings.KeyFile, conf.KeyFile()), ConfFile: conf.Setting("SLURM_CONF"),
 		LogFile: conf.Setting("SlurmdLogFile"), PIDFile: conf.Setting("SlurmdPidFile"),
 		Clock: node.ReadClock(conf.Clock, conf.Asked, conf.Answered), PartitionLines: conf.PartitionLines(p.Needs()),
@@ -124,6 +126,23 @@ func (p *Pool) Setup(ctx context.Context) (Setup, error) {
 		setup.Controllers, setup.Aliases = []string{address}, append(setup.Aliases, address)
 	}
 	return setup, nil
+}
+
+// Key is the one source of the key that the pool's nodes are given.
+func (p *Pool) Key(ctx context.Context, setup Setup) (slurm.Key, error) {
+	settings := p.Slurm.Settings.Slinky
+	if settings == nil || settings.Controller == "" {
+		return p.Slurm.Key(ctx, setup.KeyFile, setup.Munge)
+	}
+	if setup.Munge {
+		return slurm.Key{}, errors.New("the cluster's slinky.controller holds a key for auth/slurm, but the controller uses munge. Correct the cluster's settings")
+	}
+	slinky, err := p.site.Slinky(ctx, settings.Kubernetes)
+	if err != nil {
+		return slurm.Key{}, err
+	}
+	secret, err := slinky.SlurmKey(ctx, settings.Controller)
+	return slurm.Key{Secret: secret}, err
 }
 
 // confDir is where a node keeps Slurm's files: a packaged slurmd looks in

@@ -36,20 +36,14 @@ type Findings struct {
 // Preflight makes sure that the host is spare and can reach the controller, and
 // claims it in the store. It changes nothing on the host or in Slurm.
 func (j *Join) Preflight(ctx context.Context) error {
-	if len(j.Setup.Controllers) == 0 {
-		return errors.New("the controller names no SlurmctldHost. Set the cluster's address")
-	}
-	endpoints := []node.Endpoint{{Host: j.Setup.Controllers[0], Port: j.Setup.SrunPort}}
+	var endpoints []node.Endpoint
 	for _, address := range j.Setup.Controllers {
 		endpoints = append(endpoints, node.Endpoint{Host: address, Port: j.Setup.ControllerPort})
 	}
-	facts, reaches, err := j.Node.Probe(ctx, j.Setup.User, endpoints...)
+	reaches, err := j.survey(ctx, endpoints...)
 	if err != nil {
 		return err
 	}
-	// Nothing listens on srun's port yet, so a refusal shows that the way is clear.
-	j.Facts, j.Firewalled = facts, reaches[0].State != node.PortRefused && reaches[0].State != node.PortOpen
-	reaches = reaches[1:]
 	if err := j.checkSpare(); err != nil {
 		return err
 	}
@@ -59,7 +53,7 @@ func (j *Join) Preflight(ctx context.Context) error {
 	}
 	j.Controller = reaches[reached].Host
 
-	name := cmp.Or(j.Name(), shortName(facts.Hostname()))
+	name := cmp.Or(j.Name(), shortName(j.Facts.Hostname()))
 	record, err := j.Pool.Slurm.Node(ctx, name)
 	if err != nil {
 		return err
@@ -68,6 +62,27 @@ func (j *Join) Preflight(ctx context.Context) error {
 		return err
 	}
 	return j.claim(ctx, name)
+}
+
+// Survey reads the host's facts, and whether it can reach srun.
+func (j *Join) Survey(ctx context.Context) error {
+	_, err := j.survey(ctx)
+	return err
+}
+
+// survey also tries other endpoints, in the same round trip.
+func (j *Join) survey(ctx context.Context, others ...node.Endpoint) ([]node.Reach, error) {
+	if len(j.Setup.Controllers) == 0 {
+		return nil, errors.New("the controller names no SlurmctldHost. Set the cluster's address")
+	}
+	srun := node.Endpoint{Host: j.Setup.Controllers[0], Port: j.Setup.SrunPort}
+	facts, reaches, err := j.Node.Probe(ctx, j.Setup.User, append([]node.Endpoint{srun}, others...)...)
+	if err != nil {
+		return nil, err
+	}
+	// Nothing listens on srun's port yet, so a refusal shows that the way is clear.
+	j.Facts, j.Firewalled = facts, reaches[0].State != node.PortRefused && reaches[0].State != node.PortOpen
+	return reaches[1:], nil
 }
 
 func (j *Join) checkSpare() error {
@@ -118,7 +133,7 @@ func (j *Join) checkRecord(name string, record *slurm.Node) error {
 		return slurm.NameInUse(*record)
 	case j.Pool.Static && (record == nil || !record.Static()):
 		shape, _ := slurm.ParseShape(j.Facts.Hardware) // without slurmd, the line comes without a size
-		return fmt.Errorf("the pool is static, but slurm.conf has no line for %s. Add this one, put the node into the partition %s, and restart slurmctld:\n%s State=DOWN",
+		return fmt.Errorf("the pool is static, but slurm.conf has no line for %s. Add this one, put the node into the partition %s, and restart slurmctld:\n%s",
 			name, j.Pool.Partition, j.Pool.spec(name, j.Host, shape).Line())
 	case !j.Pool.Static && record != nil && record.Static():
 		return fmt.Errorf("%s is written in slurm.conf. Join it through a pool with static: true", name)

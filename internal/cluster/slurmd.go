@@ -34,7 +34,7 @@ func (j *Join) mungeService() node.Service {
 // DeliverKey copies the cluster's key to the host, through memory alone, and
 // proves with a credential from the controller that it has taken effect.
 func (j *Join) DeliverKey(ctx context.Context) error {
-	key, err := j.Pool.Slurm.Key(ctx, j.Setup.KeyFile, j.Setup.Munge)
+	key, err := j.Pool.Key(ctx, j.Setup)
 	if err != nil {
 		return err
 	}
@@ -156,9 +156,16 @@ func (j *Join) confFiles(ctx context.Context) ([]node.Action, error) {
 	return actions, err
 }
 
-// SlurmdStatus says whether slurmd is running, and what it last logged.
+// SlurmdStatus says whether slurmd is running, and what it last logged. The
+// node's gate must be closed.
 func (j *Join) SlurmdStatus(ctx context.Context) (node.ServiceStatus, error) {
-	return j.Node.Status(ctx, slurmdService(), j.onNode(j.Setup.LogFile))
+	status, err := j.Node.Status(ctx, slurmdService(), j.onNode(j.Setup.LogFile))
+	if err == nil && !status.Running && status.Log == "" {
+		// Newer releases say why they cannot start only in the foreground.
+		foreground := append([]string{"timeout", "-k", "1", "3", j.Facts.Slurmd, "-D"}, j.options()...)
+		status.Log, err = j.Node(ctx, shell.Join(foreground...)+" </dev/null 2>&1 || :", "")
+	}
+	return status, err
 }
 
 // EnableAtBoot makes the node come back after a reboot, where the host has systemd.

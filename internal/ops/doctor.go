@@ -54,6 +54,8 @@ func (o *Ops) ownCheckups() []Checkup {
 	return []Checkup{
 		o.checkupStore,
 		o.checkupHosts,
+		o.checkupClusters,
+		o.checkupPools,
 		o.checkupSalt,
 	}
 }

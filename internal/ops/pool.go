@@ -14,13 +14,14 @@ import (
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/task"
-	"github.com/muster-ops/muster/runner/stages"
 	"github.com/muster-ops/muster/store"
 	"github.com/muster-ops/muster/templates"
 )
 
 const (
 	scaleUpTask = "scale-up"
+	// releaseKind gives a node to users. No stage may follow it, for a failure there would roll back a node in use.
+	releaseKind = "Slurm/Release"
 	// censusWithin leaves time to store a run and still answer within Slack's three seconds.
 	censusWithin = 1500 * time.Millisecond
 )
@@ -180,19 +181,8 @@ func (o *Ops) poolSource(ctx context.Context, builtIn, own string) (task.Source,
 }
 
 func (o *Ops) scaleUpText(ctx context.Context, pool *cluster.Pool) (string, error) {
-	source, err := o.poolSource(ctx, scaleUpTask, pool.Tasks.ScaleUp)
-	if err != nil {
-		return "", err
-	}
-	rendered, err := task.Render(source, nil)
-	if err != nil {
-		return "", err
-	}
-	parsed, err := task.Parse(rendered.Text, o.kinds)
-	if err != nil {
-		return "", err
-	}
-	return rendered.Text, stages.CheckJoinTask(parsed)
+	return o.poolText(ctx, scaleUpTask, pool.Tasks.ScaleUp,
+		"Slurm/Controller", "Node/Preflight", "Node/Compare", "Slurm/Key", "Slurm/Reserve", "Slurm/Start", "Node/Checks", "Slurm/TestJob", releaseKind)
 }
 
 // PoolInfo is a pool and where its hosts stand. The sets of hosts are host lists.

@@ -198,6 +198,9 @@ func (o *Ops) poolText(ctx context.Context, builtIn, own string, required ...str
 	var found []string
 	for _, stage := range parsed.Stages {
 		kind := stage.Mode + "/" + stage.Type
+		if slices.Contains(found, releaseKind) && !stage.OnFailure {
+			return "", refusal.Invalid.Errorf("The task %q cannot serve as %s: its stage %q comes after the release, when users have the node. Move it before that.", own, builtIn, stage.Name)
+		}
 		if slices.Contains(required, kind) && !stage.OnFailure && !stage.CarryOn && stage.When == "" && len(stage.Hosts)+len(stage.Groups) == 0 {
 			found = append(found, kind)
 		}

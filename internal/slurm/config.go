@@ -63,6 +63,9 @@ func (c Config) Configless() bool {
 	return slices.Contains(list(strings.ToLower(c.Setting("SlurmctldParameters"))), "enable_configless")
 }
 
+// MaxNodes is how many node records the controller has room for.
+func (c Config) MaxNodes() int { return number(c.Setting("MaxNodeCount")) }
+
 // SrunPort returns one of the ports on which srun may wait for a node.
 func (c Config) SrunPort() int {
 	const ephemeral = 50999
@@ -169,7 +172,7 @@ func (c Config) Missing(needs Needs) []string {
 			lines = append(lines, "SelectType=select/cons_tres")
 		}
 		// Without the setting, the controller reports the number of nodes in slurm.conf.
-		if room := number(c.Setting("MaxNodeCount")); room == 0 || !c.maxWritten && room == c.partitionedNodes() {
+		if room := c.MaxNodes(); room == 0 || !c.maxWritten && room == c.partitionedNodes() {
 			lines = append(lines, fmt.Sprintf("MaxNodeCount=%d", room+max(1024, needs.Nodes)))
 		}
 		if c.Release.Before(23, 11) && number(c.Setting("TreeWidth")) < 65533 {

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,6 +36,9 @@ type Job struct {
 
 // Pending reports whether the job is still waiting for nodes.
 func (j Job) Pending() bool { return j.State == "PENDING" }
+
+// In reports whether the job runs in the partition, or waits for it among others.
+func (j Job) In(partition string) bool { return slices.Contains(list(j.Partition), partition) }
 
 // Constraints and job names can hold "|", so a control character separates the
 // fields. Each row starts with one too, which tells it from a line break in a name.

@@ -54,6 +54,13 @@ func (n Node) Vacant() bool {
 	return n.State.Has(Down, Unknown) || n.SlurmdStarted.IsZero()
 }
 
+// Held reports whether someone, muster included, took the node out of service.
+// A node that Slurm marked down by itself is not held, and may come back by itself.
+func (n Node) Held() bool {
+	_, ours := ReasonOwner(n.Reason)
+	return ours || n.foreignHold()
+}
+
 // foreignHold reports whether someone other than muster took the node out of service.
 func (n Node) foreignHold() bool {
 	if _, ours := ReasonOwner(n.Reason); ours {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/muster-ops/muster/internal/shell"
 )
@@ -86,8 +85,8 @@ func (c *Cluster) testInBatch(ctx context.Context, t TestJob, check string) (str
 	if err != nil {
 		return "", err
 	}
-	id := strconv.Itoa(number(out[1][strings.LastIndexByte(out[1], '\n')+1:]))
-	if id == "0" {
+	id, err := submittedID(out[1])
+	if err != nil {
 		return "", testRefused(out[1])
 	}
 	var last JobStatus
@@ -118,36 +117,4 @@ func testRefused(complaint string) error {
 		fix = "Open slurmd's port on the node to the controller"
 	}
 	return fmt.Errorf("the test job failed: %s. %s", oneLine(complaint), fix)
-}
-
-// JobStatus is where one job stands. The controller forgets a job a few minutes after its end.
-type JobStatus struct {
-	State, Reason string
-	ExitCode      int
-	Ends          time.Time
-}
-
-// Ended reports whether the job will not run again.
-func (s JobStatus) Ended() bool {
-	switch s.State {
-	case "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "DEADLINE", "PREEMPTED":
-		return true
-	default:
-		return false
-	}
-}
-
-// Succeeded reports whether the job ran to its end with exit code 0.
-func (s JobStatus) Succeeded() bool { return s.State == "COMPLETED" && s.ExitCode == 0 }
-
-// JobStatus reads one job's state.
-func (c *Cluster) JobStatus(ctx context.Context, id string) (JobStatus, error) {
-	out, err := c.call(ctx, "read job "+id, scontrol("show", "job", id))
-	if err != nil {
-		return JobStatus{}, err
-	}
-	// The first line holds the job's name, which could pose as any key.
-	_, rest, _ := strings.Cut(out[0], "\n")
-	values := pairs(rest)
-	return JobStatus{State: values["JobState"], Reason: values["Reason"], ExitCode: number(values["ExitCode"]), Ends: moment(values["EndTime"])}, nil
 }

@@ -3,21 +3,17 @@ package stages
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/node"
-	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/runner"
 )
 
 // Clusters returns the site's clusters and pools.
 func (s *Site) Clusters() cluster.Site {
-	return cluster.Site{Config: s.Config, Store: s.Store, Fleet: s.Fleet}
+	return cluster.Site{Config: s.Config, Store: s.Store, Fleet: s.Fleet, Slinky: s.Slinky}
 }
 
 // joinStage is what the kinds that join a node have in common. They take no
@@ -93,37 +89,4 @@ func installPackages(ctx context.Context, step *runner.Step, actions ...node.Act
 func lastLines(text string, n int) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-n):], "\n")
-}
-
-// CheckJoinTask refuses a site's own scale-up task if it could leave a gap in
-// the gate. It may add any stages, as long as they come before the release.
-func CheckJoinTask(t *task.Task) error {
-	required := []string{
-		"Slurm/Controller", "Node/Preflight", "Node/Compare", "Slurm/Key", "Slurm/Reserve", "Slurm/Start", "Node/Checks", "Slurm/TestJob", "Slurm/Release",
-	}
-	var found []string
-	var last string
-	for _, stage := range t.Stages {
-		if stage.OnFailure {
-			continue
-		}
-		last = stage.Mode + "/" + stage.Type
-		if !slices.Contains(required, last) {
-			continue
-		}
-		if found = append(found, last); stage.CarryOn || stage.When != "" || len(stage.Hosts)+len(stage.Groups) > 0 {
-			return badJoinTask(t, fmt.Sprintf("its stage %q must not set encounteredAnError, when, hosts or group", stage.Name))
-		}
-	}
-	switch {
-	case !slices.Equal(found, required) || last != required[len(required)-1]:
-		return badJoinTask(t, "it must have these stages once each, in this order, and none after the last: "+strings.Join(required, ", "))
-	case !t.Rollback || t.ReadOnly:
-		return badJoinTask(t, "it must set rollback: true, and not readOnly")
-	}
-	return nil
-}
-
-func badJoinTask(t *task.Task, why string) error {
-	return refusal.Invalid.Errorf("The task %q cannot serve as a scale-up: %s. Start from the built-in scale-up task.", t.Name, why)
 }

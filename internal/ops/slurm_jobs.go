@@ -1,0 +1,135 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/slurm"
+	"github.com/muster-ops/muster/store"
+)
+
+// JobInfo is one row of a cluster's queue. The pending tasks of an array share a row.
+type JobInfo struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	User      string `json:"user"`
+	Partition string `json:"partition"`
+	State     string `json:"state"`
+	// Nodes is the host list that the job holds, and Reason why it holds none yet.
+	Nodes  string `json:"nodes,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Ends is when its time limit runs out.
+	Ends time.Time `json:"ends,omitzero"`
+}
+
+func jobInfo(job slurm.Job) JobInfo {
+	return JobInfo{ID: job.ID, Name: job.Name, User: job.User, Partition: job.Partition, State: job.State, Nodes: job.Nodes, Reason: job.Reason, Ends: job.End}
+}
+
+// QueueRequest asks for a cluster's jobs. The filters may be empty.
+type QueueRequest struct {
+	OnCluster
+	User      string `json:"-" query:"user"`
+	Partition string `json:"-" query:"partition"`
+}
+
+// JobList is jobs in the order of their ids.
+type JobList struct {
+	Items []JobInfo `json:"items"`
+}
+
+// Queue lists the jobs that are pending or hold nodes.
+func (o *Ops) Queue(ctx context.Context, c Caller, r QueueRequest) (JobList, error) {
+	on, err := o.cluster(ctx, c, store.Viewer, "slurm.queue", r.OnCluster)
+	if err != nil {
+		return JobList{}, err
+	}
+	jobs, err := on.Jobs(ctx)
+	list := JobList{Items: []JobInfo{}}
+	for _, job := range jobs {
+		if cmp.Or(r.User, job.User) == job.User && (r.Partition == "" || job.In(r.Partition)) {
+			list.Items = append(list.Items, jobInfo(job))
+		}
+	}
+	slices.SortFunc(list.Items, func(a, b JobInfo) int { return hostlist.Compare(a.ID, b.ID) })
+	return list, noAnswer(on, err)
+}
+
+// SubmitRequest is a batch job for the caller's own Unix account.
+type SubmitRequest struct {
+	OnCluster
+	slurm.Submission
+	// Once finds the earlier job for as long as the controller remembers it.
+	Once
+}
+
+// Submitted is a job that Slurm has queued.
+type Submitted struct {
+	ID      string `json:"id"`
+	Cluster string `json:"cluster"`
+	User    string `json:"user"`
+	// Via is "sbatch" or "slurmrestd". It is empty if the request had been made before.
+	Via string `json:"via,omitempty"`
+}
+
+// Submit queues a job as the caller's unixUser.
+func (o *Ops) Submit(ctx context.Context, c Caller, r SubmitRequest) (Submitted, error) {
+	const verb = "slurm.submit"
+	on, err := o.cluster(ctx, c, store.Operator, verb, r.OnCluster)
+	if err != nil {
+		return Submitted{}, err
+	}
+	job := Submitted{Cluster: on.Name, User: c.UnixUser}
+	done := func(err error) (Submitted, error) {
+		return job, o.audited(ctx, c, act{verb: verb, object: on.Name + " " + job.ID}, noAnswer(on, err))
+	}
+	if err := r.Validate(); err != nil {
+		return done(err)
+	}
+	person, err := on.Person(ctx, c.UnixUser)
+	if err != nil {
+		return done(err)
+	}
+	if key := onceFor(c, r.IdempotencyKey, r.Submission); key != (once{}) {
+		r.Comment = "muster:" + store.HashToken(key.key+key.digest)
+		if job.ID, err = on.FindJob(ctx, person.Name, r.Comment); err != nil || job.ID != "" {
+			return job, noAnswer(on, err)
+		}
+	}
+	job.ID, job.Via, err = person.Submit(ctx, r.Submission)
+	if _, rejected := errors.AsType[*slurm.RejectedError](err); rejected {
+		err = refusal.Invalid.Errorf("%w", err)
+	} else if err != nil {
+		err = refusal.Unavailable.Errorf("The job may or may not be queued: %w. Look at the queue before you submit it again.", err)
+	}
+	return done(err)
+}
+
+// SlurmToken lets its holder act on a cluster as one Unix account. muster keeps no copy.
+type SlurmToken struct {
+	Cluster string    `json:"cluster"`
+	User    string    `json:"user"`
+	Token   string    `json:"token"`
+	Expires time.Time `json:"expires"`
+}
+
+// SlurmToken mints a short-lived JWT for the caller's own unixUser. It can
+// submit jobs, so it takes the role that submitting does.
+func (o *Ops) SlurmToken(ctx context.Context, c Caller, r OnCluster) (SlurmToken, error) {
+	const verb = "slurm.token"
+	on, err := o.cluster(ctx, c, store.Operator, verb, r)
+	if err != nil {
+		return SlurmToken{}, err
+	}
+	token := SlurmToken{Cluster: on.Name, User: c.UnixUser}
+	person, err := on.Person(ctx, c.UnixUser)
+	if err == nil {
+		token.Token, token.Expires, err = person.Token(ctx)
+	}
+	return token, o.audited(ctx, c, act{verb: verb, object: on.Name + " " + c.UnixUser}, noAnswer(on, err))
+}

@@ -1,0 +1,133 @@
+package stages
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/muster-ops/muster/internal/cluster"
+	"github.com/muster-ops/muster/internal/slurm"
+	"github.com/muster-ops/muster/runner"
+	"github.com/muster-ops/muster/store"
+)
+
+// taskOwner tags the drains of users' own tasks. They share it, so that one task
+// can drain and another, or a retry, resume. The drains of pool verbs are not theirs.
+const taskOwner = "task"
+
+// slurmPause spaces the looks at something in Slurm that has taken this long so far.
+func slurmPause(since time.Time) time.Duration {
+	return min(max(time.Since(since)/10, time.Second), 30*time.Second)
+}
+
+// onNode is what the kinds that act on a host's Slurm node have in common.
+type onNode struct {
+	site *Site
+	// Cluster may be left out for a host of a pool, or if the config has only one.
+	Cluster string `yaml:"cluster"`
+}
+
+func (onNode) Validate() error { return nil }
+
+func (s onNode) find(ctx context.Context, step *runner.Step) (*cluster.Cluster, string, error) {
+	host, err := s.site.Store.Hosts().Get(ctx, store.HostID(step.Host))
+	if err != nil {
+		return nil, "", err
+	}
+	on, err := s.site.Clusters().ClusterOrOnly(cmp.Or(s.Cluster, host.Node.Cluster))
+	return on, cmp.Or(cluster.NodeName(host), host.Hostname), err
+}
+
+// slurmDrain drains a node and waits until it is empty, for as long as that takes.
+type slurmDrain struct {
+	onNode `yaml:",inline"`
+	Reason string `yaml:"reason"`
+}
+
+func (s *slurmDrain) Describe() string { return "drain the Slurm node and wait until it is empty" }
+
+func (s *slurmDrain) Traits() runner.Traits {
+	return runner.Traits{Idempotent: true, Timeout: runner.NoTimeout}
+}
+
+// drainedHere is set before the stage drains a node that was in service.
+const drainedHere = runner.Memo[bool]("")
+
+func (s *slurmDrain) Run(ctx context.Context, step *runner.Step) runner.Outcome {
+	on, name, err := s.find(ctx, step)
+	if err != nil {
+		return runner.Failed(err)
+	}
+	now, err := on.Occupancy(ctx, name)
+	switch {
+	case err != nil && step.Resumed:
+		return runner.CheckAgainIn(slurmPause(step.Started), "waiting for the controller: "+err.Error())
+	case err != nil:
+		return runner.Failed(err)
+	case now.Node == nil || now.Node.Placeholder():
+		return runner.Skipped("it is not a node of the cluster " + on.Name)
+	case !now.Node.Held() || !now.Node.State.Has(slurm.Drain, slurm.Down, slurm.Fail):
+		if err := drainedHere.Save(ctx, step, true); err != nil {
+			return runner.Failed(err)
+		}
+		if err := on.Drain(ctx, name, taskOwner, fmt.Sprintf("%s (run %d)", cmp.Or(s.Reason, step.Run.Task), step.Run.ID)); err != nil {
+			return runner.Failed(err)
+		}
+		return runner.CheckAgainIn(0, "draining")
+	case !now.Empty():
+		return runner.CheckAgainIn(slurmPause(step.Started), "waiting for "+cmp.Or(cluster.DescribeJobs(now.Jobs), "the node to finish its last job"))
+	}
+	return runner.Done("empty, and out of service: " + now.Node.Reason)
+}
+
+// Stop gives the node back if the stage is cancelled or times out while it waits.
+func (s *slurmDrain) Stop(ctx context.Context, step *runner.Step) error {
+	if drained, err := drainedHere.Load(step); err != nil || !drained {
+		return err
+	}
+	on, name, err := s.find(ctx, step)
+	if err != nil {
+		return err
+	}
+	err = on.Resume(ctx, name, taskOwner)
+	if _, foreign := errors.AsType[*slurm.ForeignDrainError](err); foreign {
+		return nil
+	}
+	return err
+}
+
+// slurmResume undoes a task's drain, and nobody else's.
+type slurmResume struct {
+	onNode `yaml:",inline"`
+}
+
+func (s *slurmResume) Describe() string { return "resume the Slurm node, if a task drained it" }
+
+func (s *slurmResume) Traits() runner.Traits {
+	return runner.Traits{Idempotent: true, Timeout: joinTimeout}
+}
+
+func (s *slurmResume) Run(ctx context.Context, step *runner.Step) runner.Outcome {
+	on, name, err := s.find(ctx, step)
+	if err != nil {
+		return runner.Failed(err)
+	}
+	node, err := on.Node(ctx, name)
+	switch {
+	case err != nil:
+		return runner.Failed(err)
+	case node == nil || node.Placeholder():
+		return runner.Skipped("it is not a node of the cluster " + on.Name)
+	case node.State.Usable():
+		return runner.Done("in service")
+	}
+	err = on.Resume(ctx, name, taskOwner)
+	if foreign, ok := errors.AsType[*slurm.ForeignDrainError](err); ok {
+		return runner.Skipped(foreign.Error())
+	} else if err != nil {
+		return runner.Failed(err)
+	}
+	return runner.CheckAgainIn(slurmPause(step.Started), "waiting for slurmd to answer the controller")
+}
