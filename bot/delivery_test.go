@@ -83,6 +83,7 @@ func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
 		n, _ := r.store.Runs().Count(t.Context(), store.RunsWithStatus(store.Running))
 		return n == runs
 	})
+	r.eventually("each has its root, so that all fifty compete for edits", func() bool { return len(r.slack.Roots(channel)) == runs })
 	release = r.db.hang(t)
 	all(func(i int) string { return fmt.Sprint("/muster status ", i+1) }, "taking a while")
 	release()

@@ -16,6 +16,8 @@ import (
 const (
 	// groupsFor is how long someone taken out of a user group keeps its rights.
 	groupsFor = time.Minute
+	// groupWithin bounds a look-up, which holds up even those who need no group.
+	groupWithin = 4 * time.Second
 	// groupFailureFor keeps a failing look-up from being repeated for every command.
 	groupFailureFor = 5 * time.Second
 )
@@ -51,6 +53,8 @@ func (g *groups) has(ctx context.Context, id, user string) (bool, error) {
 	cached.mu.Lock()
 	defer cached.mu.Unlock()
 	if time.Now().After(cached.expires) {
+		ctx, cancel := context.WithTimeout(ctx, groupWithin)
+		defer cancel()
 		cached.members, cached.err = g.client.GetUserGroupMembersContext(ctx, id)
 		keep := groupsFor
 		if cached.err != nil {

@@ -15,6 +15,8 @@ import (
 const (
 	// passEvery is the least time between passes, however busy the runs are.
 	passEvery = 100 * time.Millisecond
+	// idleEvery is how often a pass looks for room under the limits when no run moves.
+	idleEvery = 500 * time.Millisecond
 	// storeTimeout bounds a write that records what Slack was just sent.
 	storeTimeout = 5 * time.Second
 	// keepFor is how long a message waits for a channel that refuses the bot.
@@ -57,11 +59,11 @@ func (b *Bot) deliver(ctx context.Context) {
 		}
 		failing = err != nil
 		sleep(ctx, rest)
-		if box != nil && len(box.threads) == 0 {
+		if box != nil {
 			select {
 			case <-runs.C:
 			case <-notices.C:
-			case <-time.After(time.Second):
+			case <-time.After(box.scaled(idleEvery)):
 			case <-ctx.Done():
 			}
 		}

@@ -32,6 +32,8 @@ type thread struct {
 	log   *store.Log
 	// notes are those about the whole run that no reply has carried yet.
 	notes []string
+	// quiet is an event up to which there was nothing new to reply.
+	quiet int64
 	// changed is set when the run's record shows that its log has grown.
 	changed bool
 	read    time.Time
@@ -162,11 +164,15 @@ func (o *outbox) postNews(ctx context.Context, t *thread, urgentOnly bool) error
 	if t.TS == "" || t.Closed || !o.canPost(t.Channel) || !final && time.Since(t.replied) < gap {
 		return nil
 	}
-	if err := o.catchUp(ctx, t); err != nil || !final && t.log.Last() == t.Told {
+	if err := o.catchUp(ctx, t); err != nil || !final && t.log.Last() <= max(t.Told, t.quiet) {
 		return err
 	}
 	n := gatherNews(t)
-	if !n.urgent && (urgentOnly || len(n.milestones) == 0) {
+	if !n.urgent && len(n.milestones) == 0 {
+		t.quiet = t.log.Last()
+		return nil
+	}
+	if urgentOnly && !n.urgent {
 		return nil
 	}
 	if _, _, err := o.post(ctx, t.Channel, t.TS, n.message); err != nil {

@@ -95,6 +95,9 @@ func runMessage(run store.Run, plan store.Plan, board *progress.Board, publicURL
 		bar(counts.StepsDone, counts.Steps),
 		markupf("%s, of %s: %s", tally, count(counts.Hosts, "host"), code(run.Hosts)),
 	))
+	if plan.Check {
+		m.sections = append(m.sections, "This is a dry run: it asks the hosts what would change, and changes nothing.")
+	}
 	// A summary begins with the tally, which has just been shown.
 	summary = strings.TrimLeft(strings.TrimPrefix(summary, tally), ".:; \n")
 	m.sections = append(m.sections, escape(shorten(summary, 1500)))

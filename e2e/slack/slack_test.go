@@ -77,9 +77,9 @@ func TestThreadSurvivesACrashAndRetryFinishesTheJob(t *testing.T) {
 				site.Stage("install", "node[1-2]", "test -e /tmp/"+mode+" || { echo 'disk full <!channel>'; exit 3; }; echo patched")), "")
 			l.Nodes[0].Exec(t, "touch /tmp/"+mode)
 
-			w.command(t, "/muster Run\u00a0`patch`").Await(t, "Run 1")
-			root := w.slack.AwaitRoot(t, channel, "Run 1", "running at prepare")
-			w.command(t, "/muster status 1").Await(t, "running")
+			w.command(t, "/muster Run\u00a0`patch`").Await(t, "patch on `node[1-2]`")
+			root := w.slack.AwaitRoot(t, channel, "running at prepare")
+			w.command(t, "/muster status").Await(t, "running")
 			w.Crash(t)
 			l.Nodes[0].Exec(t, "touch /shared/"+mode)
 
@@ -92,7 +92,7 @@ func TestThreadSurvivesACrashAndRetryFinishesTheJob(t *testing.T) {
 			if _, err := w.slack.Click(operator, root, "Retry failed"); err != nil {
 				t.Fatal(err)
 			}
-			retry := w.slack.AwaitRoot(t, channel, "Run 2", "*succeeded*", "`node2`", "retry of run 1")
+			retry := w.slack.AwaitRoot(t, channel, "*succeeded*", "`node2`", "retry of run")
 			w.slack.AwaitReply(t, retry, "patched")
 
 			w.Do(t, http.MethodPost, "/slack/commands?user_id="+operator, "command=/muster&text=run+patch").Want(t, http.StatusUnauthorized)
@@ -107,31 +107,54 @@ func TestReplicasShareOneThreadThroughFailures(t *testing.T) {
 	w.AddTask(t, "quick", site.Task("", site.Stage("say", "node1", "echo hello")), "")
 	w.AddTask(t, "slow", site.Task("", site.Stage("wait", "node1", waitFor("go"))), "")
 
-	for range 5 {
-		w.command(t, "/muster run quick")
+	for i := range 5 {
+		// Each differs, so that none is taken for a retyping of one that was slow.
+		w.command(t, "/muster run quick node1"+strings.Repeat(" node1", i)).Await(t, "Its thread follows")
 	}
-	w.StartTask(t, "slow", nil) // not from Slack, so it goes to the default channel
-	root := w.slack.AwaitRoot(t, channel, "Run 6", "running at wait")
-	w.slack.AwaitRoot(t, channel, "Run 5", "*succeeded*")
+	slow := w.StartTask(t, "slow", nil) // not from Slack, so it goes to the default channel
+	root := w.slack.AwaitRoot(t, channel, "running at wait")
+
+	lab.Eventually(t, func() error { // a kill between a post and its record would repeat the post
+		for _, m := range w.slack.Roots(channel) {
+			if m.TS != root.TS && !m.Shows("*succeeded*") {
+				return fmt.Errorf("not over: %s", m)
+			}
+		}
+		return nil
+	})
 
 	t.Log("the store goes away")
 	mongod.Kill()
-	w.command(t, "/muster run quick node1").Await(t, "not confirmed")
+	w.command(t, "/muster resume").Await(t, "not confirmed")
 	mongod.Start(t)
 
-	t.Log("the first replica, which has been sending, dies")
+	t.Log("each replica dies in turn, so the sender is among them")
+	w.Servers[1].Crash(t)
 	w.Servers[0].Kill()
 	l.Nodes[0].Exec(t, "touch /shared/go")
-	w.Servers[1].Await(t, 6, store.Succeeded)
-	w.slack.AwaitReply(t, root, "Run 6 succeeded")
-	w.slack.AwaitRoot(t, channel, "Run 6", "*succeeded*")
-	seen := map[string]bool{}
-	for _, m := range w.slack.Roots(channel) {
-		run := strings.Split(m.String(), "*")[1]
-		if seen[run] {
-			t.Errorf("%s has two root messages", run)
-		}
-		seen[run] = true
+	w.Servers[1].Await(t, slow, store.Succeeded)
+	w.slack.AwaitReply(t, root, "succeeded: 1 succeeded")
+	w.slack.AwaitRoot(t, channel, "slow · *succeeded*")
+	w.wantRoots(t, 5+1)
+}
+
+func TestScaleUpFromTheFormJoinsGoodNodesAndNamesTheBadOne(t *testing.T) {
+	l := lab.New(t, lab.Options{Nodes: 3, Slurm: &lab.Slurm{}})
+	l.Nodes[2].Exec(t, "touch /var/broken")
+	w := newWorkspace(t, true, site.Options{Lab: l, Group: "gpu", Config: `clusters: {main: {controller: ctl}}
+pools:
+  gpu: {cluster: main, group: gpu, partition: main, features: [pool], checks: [{name: healthy, command: "[ ! -e /var/broken ]"}]}
+`})
+	w.command(t, "/scale-up Gpu 9").Await(t, "9", "3")
+	if _, err := w.command(t, "/scale-up").Submit(map[string]string{"Count or hosts": "3"}); err != nil {
+		t.Fatal(err)
+	}
+	root := w.slack.AwaitRoot(t, channel, "scale-up gpu", "*failed*", "2 joined, 1 failed")
+	w.slack.AwaitReply(t, root, "`node3` failed at", "healthy")
+	w.slack.AwaitReply(t, root, "`node[1-2]` passed")
+	w.command(t, "/muster pools").Await(t, "2 nodes `node[1-2]`", "1 spare `node3`")
+	for _, m := range append(w.slack.Thread(root), root) {
+		t.Logf("\n%s", m)
 	}
 }
 

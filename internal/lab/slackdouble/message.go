@@ -143,11 +143,11 @@ func (s *Slack) Follow(ctx context.Context, w io.Writer) {
 
 const (
 	pollEvery = 20 * time.Millisecond
-	patience  = 2 * time.Minute
+	patience  = time.Minute
 )
 
 // Await polls list until one message shows all the given texts, and returns
-// it. It fails the test after two minutes.
+// it. It fails the test after a minute.
 func Await(t testing.TB, list func() []Message, texts ...string) Message {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(pollEvery) {
