@@ -57,8 +57,8 @@ func newFleet(t *testing.T, count, machines int, delay time.Duration) *fleet {
 			fmt.Fprintln(&known, host.Hostname, machine.HostKey)
 		}
 	}
-	// OpenSSH's default key exchange, sntrup761, costs far more than the one that muster and spot use.
-	fmt.Fprintf(&config, "Host *\n User root\n IdentityFile %s\n IdentitiesOnly yes\n BatchMode yes\n UserKnownHostsFile %s\n KexAlgorithms curve25519-sha256\n",
+	// OpenSSH's default key exchange, sntrup761, costs far more than the one that muster uses.
+	fmt.Fprintf(&config, "Host *\n User root\n IdentityFile %s\n IdentitiesOnly yes\n BatchMode yes\n UserKnownHostsFile %s\n KexAlgorithms ecdh-sha2-nistp256\n",
 		f.KeyFile, f.write("known_hosts", known.String()))
 	f.sshConfig = f.write("ssh_config", config.String())
 	return f

@@ -71,7 +71,7 @@ func request(line string) string {
 // load returns what the loader needs on its stdin to evaluate text. Whatever
 // follows on stdin is left for text to read.
 func load(text string) string {
-	const defineNewline = `set +eu; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; else _m_nl=${IFS#??}; fi; `
+	const defineNewline = `set +aeu; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; else _m_nl=${IFS#??}; fi; `
 	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(defineNewline+"eval "+quoteLine(text))
 }
 

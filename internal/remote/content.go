@@ -5,8 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"hash"
 	"io"
 	"sync"
+
+	"golang.org/x/crypto/blake2b"
 )
 
 // Content is what a file is to hold. One value may be sent to many hosts at
@@ -14,18 +17,39 @@ import (
 type Content struct {
 	size int64
 	open func() (io.ReadCloser, error)
-	sum  func() (string, error)
+
+	sha256, blake2b func() (string, error)
 }
 
 // NewContent describes size bytes that open can read any number of times.
 func NewContent(size int64, open func() (io.ReadCloser, error)) *Content {
 	c := &Content{size: size, open: open}
-	c.sum = sync.OnceValues(func() (string, error) {
-		hash := sha256.New()
-		err := c.copyTo(hash, nil)
-		return hex.EncodeToString(hash.Sum(nil)), err
+	c.sha256 = c.hashOnce(sha256.New)
+	c.blake2b = c.hashOnce(func() hash.Hash {
+		h, _ := blake2b.New512(nil) // fails only on a key that is too long
+		return h
 	})
 	return c
+}
+
+func (c *Content) hashOnce(newHash func() hash.Hash) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		h := newHash()
+		err := c.copyTo(h, nil)
+		return hex.EncodeToString(h.Sum(nil)), err
+	})
+}
+
+// matches reports whether sum, from a host's b2sum or sha256sum, is the content's.
+func (c *Content) matches(sum string) (bool, error) {
+	own := c.sha256
+	if sum == "" {
+		return false, nil
+	} else if len(sum) == hex.EncodedLen(blake2b.Size) {
+		own = c.blake2b
+	}
+	want, err := own()
+	return sum == want, err
 }
 
 // Bytes is content held in memory.
@@ -37,7 +61,7 @@ func Bytes(data []byte) *Content {
 func (c *Content) Size() int64 { return c.size }
 
 // SHA256 returns the content's checksum in hexadecimal.
-func (c *Content) SHA256() (string, error) { return c.sum() }
+func (c *Content) SHA256() (string, error) { return c.sha256() }
 
 // copyTo writes the content, calling beforeEnd, if set, ahead of the last byte.
 func (c *Content) copyTo(w io.Writer, beforeEnd func() error) error {

@@ -34,11 +34,12 @@ const (
 var errDropped = errors.New("it closed the connection before the key exchange")
 
 // cheapFirst lists the algorithms that x/crypto/ssh deems secure, with those
-// that cost both ends least at the front.
+// that cost both ends least at the front. The post-quantum exchange leads all the
+// same. P-256 comes next because sshd's own Curve25519 code is much slower.
 func cheapFirst() ssh.Config {
 	return ssh.Config{
 		KeyExchanges: []string{
-			ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP256, ssh.KeyExchangeECDHP384,
+			ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeECDHP256, ssh.KeyExchangeCurve25519, ssh.KeyExchangeECDHP384,
 			ssh.KeyExchangeECDHP521, ssh.KeyExchangeDH14SHA256, ssh.KeyExchangeDH16SHA512, ssh.KeyExchangeDHGEXSHA256,
 		},
 		Ciphers: []string{
@@ -100,7 +101,7 @@ func (p *Pool) waitToDial(ctx context.Context, target Target) (_ func(), err err
 			return
 		}
 		var leave func()
-		if leave, err = p.gates.enter(ctx, name, size); err == nil {
+		if _, leave, err = p.gates.enter(ctx, name, size); err == nil {
 			held = append(held, leave)
 		}
 	}
@@ -225,42 +226,5 @@ func sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// gates are semaphores by name, which exist only while someone uses them.
-type gates struct {
-	mu   sync.Mutex
-	open map[string]*gate
-}
-
-type gate struct {
-	places chan struct{}
-	users  int // inside or waiting; guarded by gates.mu
-}
-
-// enter waits for one of size places. leave may be called more than once.
-func (g *gates) enter(ctx context.Context, name string, size int) (leave func(), err error) {
-	g.mu.Lock()
-	one := g.open[name]
-	if one == nil {
-		one = &gate{places: make(chan struct{}, size)}
-		g.open[name] = one
-	}
-	one.users++
-	g.mu.Unlock()
-	forget := func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if one.users--; one.users == 0 {
-			delete(g.open, name)
-		}
-	}
-	select {
-	case one.places <- struct{}{}:
-		return sync.OnceFunc(func() { <-one.places; forget() }), nil
-	case <-ctx.Done():
-		forget()
-		return nil, ctx.Err()
 	}
 }

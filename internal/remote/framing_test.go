@@ -87,8 +87,9 @@ func FuzzSurvey(f *testing.F) {
 	f.Add("self 0:0\ntar\nstat 81a4:0:0:root:root:./a\n\\ab  ./a\\\\b\nab *./c\n \n")
 	f.Fuzz(func(t *testing.T, text string) {
 		changes, err := parseSurvey(text).changes(Upload{Files: []File{{Name: "a", Content: Bytes([]byte("new"))}}})
-		sum, _ := Bytes([]byte("new")).SHA256()
-		if err == nil && !strings.Contains(text, sum) && (len(changes) != 1 || !changes[0].send) {
+		sha, _ := Bytes([]byte("new")).SHA256()
+		blake, _ := Bytes([]byte("new")).blake2b()
+		if err == nil && !strings.Contains(text, sha) && !strings.Contains(text, blake) && (len(changes) != 1 || !changes[0].send) {
 			t.Fatal("a file was taken as unchanged without its checksum")
 		}
 	})

@@ -298,7 +298,7 @@ func TestJournal(t *testing.T) {
 		conn := s.connect(t, "alice")
 		j := open(t, conn, 1, "")
 		wantStep(t, j, script("pwd"), "/\n", 0)
-		s.host.Exec(t, "cat /dev/zero >/tmp/fill || true")
+		wantStep(t, j, script("cat /dev/zero >/tmp/fill 2>&-; seq 5000; exit 3"), "\n[muster: the temporary folder of the host is full, so output may be missing]\n", 3)
 		_, err := j.Exec(t.Context(), "s", script("echo ran >>/var/tmp/marker"), io.Discard)
 		wantError(t, err, nil, "full")
 		other, err := conn.OpenJournal(t.Context(), remote.JournalSpec{Name: "other"})
@@ -306,6 +306,13 @@ func TestJournal(t *testing.T) {
 		wantStep(t, other, script("echo elsewhere"), "elsewhere\n", 0)
 		s.host.Exec(t, "rm /tmp/fill")
 		wantStepAs(t, j, "s", script("echo ran >>/var/tmp/marker; cat /var/tmp/marker"), "ran\n", 0)
+	})
+
+	subtest("a host that allows one session runs steps and commands", func(t *testing.T) {
+		conn := s.another(t, "narrow", "MaxSessions 1").connect(t, "root")
+		j := open(t, conn, 1, "")
+		equal(t, run(t, conn, "echo run"), "run")
+		wantStep(t, j, script("echo step"), "step\n", 0)
 	})
 
 	subtest("only stale journals are swept", func(t *testing.T) {

@@ -21,6 +21,8 @@ const (
 	sessionPatience = 10 * time.Second
 	// maxIdleShells lets a run start while the last one's folder is being removed.
 	maxIdleShells = 2
+	// loginBytes is more than a host sends before its first command.
+	loginBytes = 8 << 10
 )
 
 // link is one SSH connection.
@@ -35,6 +37,7 @@ type link struct {
 	dead     chan struct{}
 	close    func()
 	sudo     atomic.Int32 // a sudoMode
+	clogged  atomic.Bool  // it refuses sessions, as when commands that were given up still hang
 	swept    atomic.Bool  // stale journals have been looked for
 
 	// Guarded by Pool.mu.
@@ -70,14 +73,16 @@ func (l *link) isDead() bool {
 type watchedConn struct {
 	net.Conn
 	answered func()
-	reads    atomic.Int64
+	received atomic.Int64
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.answered()
-		c.reads.Add(1)
+		if c.received.Add(int64(n)) <= loginBytes {
+			ackNow(c.Conn)
+		}
 	}
 	return n, err
 }
@@ -98,10 +103,10 @@ func (l *link) watch(interval time.Duration) {
 			return
 		case <-ticker.C:
 		}
-		if seen == l.wire.reads.Load() && !l.answers(context.Background(), 2*interval) && seen == l.wire.reads.Load() {
+		if seen == l.wire.received.Load() && !l.answers(context.Background(), 2*interval) && seen == l.wire.received.Load() {
 			l.close()
 		}
-		seen = l.wire.reads.Load()
+		seen = l.wire.received.Load()
 	}
 }
 
@@ -140,6 +145,7 @@ func (c *Conn) openSession(ctx context.Context) (*session, error) {
 			return s, err
 		}
 		if time.Now().After(giveUp) {
+			c.held().clogged.Store(true)
 			return nil, refusal.Unavailable.Errorf("%s refuses another SSH session (%w). Set MaxSessions to 10 or more in its sshd_config", c.target.label(), err)
 		}
 		select {

@@ -97,12 +97,16 @@ func (p *Pool) Get(ctx context.Context, target Target) (*Conn, error) {
 }
 
 func (p *Pool) acquire(ctx context.Context, target Target) (*link, error) {
-	id := target.identity()
-	leave, err := p.gates.enter(ctx, string(id[:]), 1)
+	id, asked := target.identity(), time.Now()
+	turn, leave, err := p.gates.enter(ctx, string(id[:]), 1)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
+	if turn.failedAt.After(asked) {
+		// Trying in turn would multiply the wait for a dead host, and the failed logins.
+		return nil, turn.failure
+	}
 	if l := p.borrow(id); l != nil {
 		if p.stillAdmits(ctx, target, l) {
 			return l, nil
@@ -110,6 +114,9 @@ func (p *Pool) acquire(ctx context.Context, target Target) (*link, error) {
 		p.release(l)
 	}
 	l, err := p.dial(ctx, target, true, func(key ssh.PublicKey) error { return p.trust.admit(ctx, target, key) })
+	if errors.Is(err, ErrUnreachable) || errors.Is(err, ErrLoginRefused) {
+		turn.failure, turn.failedAt = err, time.Now()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +144,7 @@ func (p *Pool) borrow(id digest) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.current[id]
-	if l == nil || l.isDead() || time.Since(l.born) > maxAge {
+	if l == nil || l.isDead() || l.clogged.Load() || time.Since(l.born) > maxAge {
 		return nil
 	}
 	p.wake(l)

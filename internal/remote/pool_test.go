@@ -8,9 +8,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -134,13 +134,34 @@ func TestPool(t *testing.T) {
 		wantError(t, err, remote.ErrHostKeyChanged, "jump host", "node1")
 	})
 
-	t.Run("a closed or silent port is unreachable", func(t *testing.T) {
+	t.Run("a closed port is unreachable", func(t *testing.T) {
 		target := s.target("root")
 		target.Port = 23
 		wantError(t, dialError(t, remote.Options{}, target), remote.ErrUnreachable, "sshd is running")
-		_, port, _ := net.SplitHostPort(s.host.Listen(t, 0).Addr().String())
-		target.Port, _ = strconv.Atoi(port)
-		wantError(t, dialError(t, remote.Options{ConnectTimeout: 100 * time.Millisecond}, target), remote.ErrUnreachable, "no answer")
+	})
+
+	t.Run("callers who wait for one dead host share one attempt", func(t *testing.T) {
+		silent, target := s.host.Listen(t, 0), s.target("root")
+		target.Port = silent.Addr().(*net.TCPAddr).Port
+		var attempts atomic.Int64
+		go func() {
+			for conn, err := silent.Accept(); err == nil; conn, err = silent.Accept() {
+				attempts.Add(1)
+				defer conn.Close()
+			}
+		}()
+		pool := newPool(t, remote.Options{ConnectTimeout: 2 * time.Second})
+		failures := make(chan error)
+		for range 10 {
+			go func() {
+				_, err := pool.Get(t.Context(), target)
+				failures <- err
+			}()
+		}
+		for range 10 {
+			wantError(t, <-failures, remote.ErrUnreachable, "no answer")
+		}
+		equal(t, attempts.Load(), 1)
 	})
 
 	t.Run("a burst of logins and commands stays within sshd's default limits", func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/muster-ops/muster/internal/refusal"
@@ -86,6 +87,15 @@ func (c *Conn) Send(ctx context.Context, upload Upload) (changed int, err error)
 	if err := upload.check(); err != nil {
 		return 0, err
 	}
+	var hashing sync.WaitGroup
+	defer hashing.Wait()
+	hashing.Go(func() { // while the host does the same
+		for _, file := range upload.Files {
+			if file.Content != nil && file.Content.size >= largeFile && ctx.Err() == nil {
+				_, _ = file.Content.blake2b() // an error is reported when the sum is used
+			}
+		}
+	})
 	found, err := c.survey(ctx, upload)
 	if err != nil {
 		return 0, err

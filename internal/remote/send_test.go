@@ -90,7 +90,7 @@ func TestFiles(t *testing.T) {
 	t.Run("the same with BusyBox's tools", func(t *testing.T) {
 		s := s.another(t, "busybox")
 		s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash"})
-		s.host.Exec(t, `rm -f /usr/bin/openssl; for tool in tar stat find sha256sum mv wc chmod tee tail cat; do ln -sf /bin/busybox /usr/bin/$tool; done`)
+		s.host.Exec(t, `rm /usr/bin/b2sum; for tool in tar stat find sha256sum mv wc chmod tee tail cat; do ln -sf /bin/busybox /usr/bin/$tool; done`)
 		conn := s.connect(t, "ash")
 		roundTrip(t, conn)
 		wantStep(t, open(t, conn, 1, ""), script("seq 170000"), sequence(170000), 0)

@@ -78,7 +78,7 @@ _m_short() {
 	local LC_ALL=C text status
 	IFS= read -r -d '' -n 4096 -t 0.7 -u 4 text
 	status=$? _m_have=${#text}
-	[ -z "$text" ] || printf %s "$text" >>"$_m_at.out"
+	[ -z "$text" ] || printf %s "$text" >>"$_m_at.out" || echo full >>"$_m_at.mark"
 	if [ $status = 0 ] && [ "$_m_have" -lt 4096 ]; then
 		printf '\0' >>"$_m_at.out"
 		_m_have=$((_m_have + 1))
@@ -103,7 +103,7 @@ _m_long() {
 		trap '' XFSZ
 		ulimit -f $_m_blocks
 		tee -a "$_m_at.out" <&4 &
-		echo $! >"$_m_at.tee"
+		echo "tee $!" >>"$_m_at.mark"
 	) | tail -c "+$((_m_head + 1 - _m_have))" | tail -c "$((_m_tail + 1))" >"$_m_at.tail" &
 	_m_collector=$!
 	exec 5<"$_m_at.out"
@@ -113,15 +113,17 @@ _m_long() {
 	_m_status=$?
 	# A child left behind may hold the pipe for ever. It gets a second, and
 	# what it prints after that is thrown away.
-	(sleep 1 && read -r _m_a <"$_m_at.tee" && kill -s KILL "$_m_a") >/dev/null &
+	(sleep 1 && _m_load && kill -s KILL "$_m_tee") >/dev/null &
 	_m_cutter=$!
 	wait "$_m_collector"
 	kill -s KILL "$_m_cutter"
 	cat <&4 >/dev/null &
 	_m_pipes=$((_m_pipes + 1))
+	echo >"$_m_at.room" || echo full >>"$_m_at.mark"
 	echo "exit $_m_status" >>"$_m_at.mark"
 	kill "$_m_follower"
 	wait "$_m_follower"
+	_m_load
 	_m_exit=$_m_status
 	_m_finish
 }
@@ -155,6 +157,7 @@ _m_attach() {
 _m_finish() {
 	cat <&5
 	exec 5<&-
+	[ -z "$_m_full" ] || printf '\n[muster: the temporary folder of the host is full, so output may be missing]\n'
 	if [ -s "$_m_at.tail" ]; then
 		_m_say tail
 		cat "$_m_at.tail"

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-ops/muster/internal/shell"
 )
 
-// A large file is hashed only if its size is right, and by openssl if that is
-// there, which uses the processor's SHA instructions where sha256sum may not.
+// A large file is hashed only if its size is right, and by b2sum if that is
+// there, which is three times as fast as many builds of sha256sum.
 const largeFile = 1 << 20
 
 // The file type bits of stat's mode.
@@ -39,16 +39,6 @@ type fileStat struct {
 func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
 	var all, small []string
 	var large strings.Builder
-	hashed := make(chan struct{})
-	go func() { // while the host does the same
-		defer close(hashed)
-		for _, file := range upload.Files {
-			if file.Content != nil && ctx.Err() == nil {
-				_, _ = file.Content.SHA256() // reported when the sum is used
-			}
-		}
-	}()
-	defer func() { <-hashed }()
 	for _, file := range upload.Files {
 		name := "./" + file.Name
 		all = append(all, name)
@@ -64,7 +54,7 @@ func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
 stat -L -c 'self %u:%g' /proc/self/ || exit
 exec 2>/dev/null
 command -v tar >/dev/null && echo tar
-sum=sha256sum; command -v openssl >/dev/null && sum='openssl dgst -sha256 -r'
+sum=sha256sum; command -v b2sum >/dev/null && sum=b2sum
 cd ` + hostPath(upload.Folder) + " || exit 0\n" +
 		eachBatch("stat -L -c 'stat %f:%u:%g:%U:%G:%n'", all, "") +
 		eachBatch("find", small, fmt.Sprintf("-prune -type f -size -%dc -exec sha256sum {} +", largeFile)) +
@@ -111,11 +101,11 @@ func (s survey) changes(upload Upload) ([]change, error) {
 		c := change{File: file, isNew: !exists, mode: cmp.Or(file.Mode, file.NewMode, 0o755), owner: upload.Owner}
 		wantType, other := uint32(typeFolder), "a folder"
 		if file.Content != nil {
-			sum, err := file.Content.SHA256()
+			same, err := file.Content.matches(s.sums["./"+file.Name])
 			if err != nil {
 				return nil, fmt.Errorf("read %s: %w", file.Name, err)
 			}
-			c.send, c.mode = !exists || sum != s.sums["./"+file.Name], cmp.Or(file.Mode, file.NewMode, 0o644)
+			c.send, c.mode = !exists || !same, cmp.Or(file.Mode, file.NewMode, 0o644)
 			wantType, other = typeRegular, "a plain file"
 		}
 		if exists {
