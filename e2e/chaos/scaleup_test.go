@@ -94,9 +94,15 @@ func TestScaleUpKilledAtEveryStageStillVerifiesFirst(t *testing.T) {
 	if left := c.ctl.Exec(t, "scontrol -o show reservations | grep ReservationName || :"); left != "" {
 		t.Errorf("left behind: %s", left)
 	}
-	// A busy machine can let a short stage slip through, so only the long round insists on all that do work.
+	// A stage that ends within one round trip has touched no host. A busy machine can let a longer
+	// one slip through too, so only the long round insists on those.
+	var started time.Time
 	for _, event := range c.Events(t, run) {
-		if event.Type == store.EventSucceeded && !slices.Contains(interrupted, event.Stage) && (lab.Long() || len(interrupted) == 0) {
+		if event.Type == store.EventStarted {
+			started = event.Time
+		}
+		missed := event.Type == store.EventSucceeded && event.Time.Sub(started) > lag && !slices.Contains(interrupted, event.Stage)
+		if missed && (lab.Long() || len(interrupted) == 0) {
 			t.Errorf("no kill met the stage %q", event.Stage)
 		}
 	}

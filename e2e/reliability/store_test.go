@@ -30,7 +30,7 @@ func (s scene) wantWorkAgain(t *testing.T) {
 }
 
 func TestStoreOutageRefusesRequestsAndWorkResumes(t *testing.T) {
-	mongod := lab.StartMongod(t)
+	mongod := lab.StartMongodInMemory(t)
 	s := newScene(t, site.Options{Mongo: mongod.Database()})
 	run := s.startHeld(t)
 

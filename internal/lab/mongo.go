@@ -55,7 +55,21 @@ type Mongod struct {
 // StartMongod starts a server, with any further arguments, that lasts until the test ends.
 func StartMongod(t testing.TB, args ...string) *Mongod {
 	t.Helper()
-	m := &Mongod{Address: FreeAddress(t), dir: t.TempDir(), args: args}
+	return startMongod(t, t.TempDir(), args)
+}
+
+// StartMongodInMemory is StartMongod with its files in memory, where a busy disk cannot stall it.
+func StartMongodInMemory(t testing.TB, args ...string) *Mongod {
+	t.Helper()
+	dir, err := os.MkdirTemp(Dir(t)+"/labs", "mongod")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return startMongod(t, dir, args)
+}
+
+func startMongod(t testing.TB, dir string, args []string) *Mongod {
+	t.Helper()
+	m := &Mongod{Address: FreeAddress(t), dir: dir, args: args}
 	t.Cleanup(m.Kill)
 	m.Start(t)
 	return m

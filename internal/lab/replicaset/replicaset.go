@@ -29,7 +29,7 @@ func New(t testing.TB) *Set {
 	var addresses []string
 	var members bson.A
 	for id := range 3 {
-		member := lab.StartMongod(t, "--replSet", name, "--oplogSize", "128")
+		member := lab.StartMongodInMemory(t, "--replSet", name, "--oplogSize", "128")
 		s.Members, addresses = append(s.Members, member), append(addresses, member.Address)
 		members = append(members, bson.M{"_id": id, "host": member.Address})
 	}

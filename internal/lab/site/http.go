@@ -64,6 +64,18 @@ func (s *Server) Try(method, path string, body any, headers ...string) (Answer, 
 	return send(method, s.URL+path, body, append([]string{"Authorization", "Bearer " + s.Token}, headers...))
 }
 
+// setUp posts a request that is safe to repeat, and rides out a store that a busy machine has stalled.
+func (s *Server) setUp(t testing.TB, path string, body any) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		answer := s.Do(t, http.MethodPost, path, body)
+		if answer.Status != http.StatusServiceUnavailable {
+			answer.WantOK(t)
+		}
+		return answer.Err()
+	})
+}
+
 func send(method, url string, body any, headers []string) (Answer, error) {
 	var content []byte
 	if text, ok := body.(string); ok {

@@ -26,7 +26,7 @@ func Stage(name, hosts, command string, options ...string) string {
 // AddTask stores a task through /task/add.
 func (s *Server) AddTask(t testing.TB, name, template, values string) {
 	t.Helper()
-	s.Do(t, http.MethodPost, "/task/add", map[string]string{"taskName": name, "template": template, "values": values}).WantOK(t)
+	s.setUp(t, "/task/add", map[string]string{"taskName": name, "template": template, "values": values})
 }
 
 // Launch posts a request that answers with a run, and returns the run's id.

@@ -5,7 +5,6 @@ package site
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"testing"
 
@@ -124,7 +123,7 @@ func (s *Site) AddHosts(t testing.TB, group string, hosts ...*lab.Host) {
 func (s *Site) Register(t testing.TB, hosts ...Host) {
 	t.Helper()
 	if len(hosts) > 0 {
-		s.Do(t, http.MethodPost, "/host/add", hosts).WantOK(t)
+		s.setUp(t, "/host/add", hosts)
 	}
 }
 
