@@ -41,6 +41,9 @@ func (t *tree) readYAML(text string) error {
 		return err
 	}
 	for _, g := range groups {
+		if g.key == "_meta" {
+			return mistake(0, "the text looks like the output of ansible-inventory --list, but is not valid JSON of that shape. Export it again.")
+		}
 		if g.key == "plugin" && g.node.Kind == yaml.ScalarNode {
 			return mistake(g.line, "this configures an inventory plugin. Import the output of ansible-inventory --list instead.")
 		}
