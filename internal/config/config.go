@@ -1,19 +1,30 @@
-// Package config reads muster's config file.
+// Package config reads muster's config file, and finds every mistake in it
+// that can be found without reaching another system.
 package config
 
 import (
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
+	"unicode"
 
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
-// Config is the whole file. Every section is optional.
+const defaultDataDir = "data"
+
+// Config is the whole file. Every section is optional. Relative paths start
+// from the folder that muster runs in.
 type Config struct {
-	Port          int                   `yaml:"port"`
-	Listen        string                `yaml:"listen"`
-	DataDir       string                `yaml:"dataDir"`
+	Port    int    `yaml:"port"`
+	Listen  string `yaml:"listen"`
+	DataDir string `yaml:"dataDir"`
+	// FilesDir is the only folder that tasks read files from. Load sets its default.
 	FilesDir      string                `yaml:"filesDir"`
 	EncryptionKey string                `yaml:"encryptionKey"`
 	PublicURL     string                `yaml:"publicURL"`
@@ -30,85 +41,101 @@ type Config struct {
 	Clusters      map[string]Cluster    `yaml:"clusters"`
 	Kubernetes    map[string]Kubernetes `yaml:"kubernetes"`
 	Pools         map[string]Pool       `yaml:"pools"`
+	GitLab        GitLab                `yaml:"gitlab"`
+	GitHub        GitHub                `yaml:"github"`
+	Hooks         []Hook                `yaml:"hooks"`
+	Schedules     []Schedule            `yaml:"schedules"`
+	Facts         Facts                 `yaml:"facts"`
 }
 
-// Database names a MongoDB database. Without one the embedded store is used.
-type Database struct {
-	DatabaseType string `yaml:"databaseType"`
-	ConnPath     string `yaml:"connPath"`
-	Basename     string `yaml:"basename"`
-}
-
-// Mongo is how to reach the database.
-type Mongo struct{ URI, Database, Username, Password, AuthSource string }
-
-// Mongo returns the configured database, if there is one.
-func (c *Config) Mongo() (Mongo, bool) {
-	return Mongo{URI: c.Database.ConnPath, Database: c.Database.Basename}, c.Database.ConnPath != ""
-}
-
-// Login is the admin's username and password.
-type Login struct {
-	Username string `yaml:"username"`
-	Password string `yaml:"password"`
-	UnixUser string `yaml:"unixUser"`
-}
-
-// Access gives Slack users a role.
-type Access struct {
-	Role        string   `yaml:"role"`
-	SlackUsers  []string `yaml:"slackUsers"`
-	SlackGroups []string `yaml:"slackGroups"`
-	Groups      []string `yaml:"groups"`
-	Tasks       []string `yaml:"tasks"`
-	UnixUser    string   `yaml:"unixUser"`
-}
-
-// SSH says which host keys are trusted, and where private keys may be read from.
-type SSH struct {
-	KnownHosts []string `yaml:"knownHosts"`
-	HostCAs    []string `yaml:"hostCAs"`
-	Strict     bool     `yaml:"strict"`
-	KeysDir    string   `yaml:"keysDir"`
-}
-
-// TLS names the server's certificate and key files.
-type TLS struct {
-	Cert string `yaml:"cert"`
-	Key  string `yaml:"key"`
-}
-
-// Log sets the server's log level and format.
-type Log struct {
-	Level  string `yaml:"level"`
-	Format string `yaml:"format"`
-}
-
-// Retention says how long output is kept.
-type Retention struct {
-	Output time.Duration `yaml:"output"`
-}
-
-// Approvals says how long a request waits for its approval.
-type Approvals struct {
-	ExpireAfter time.Duration `yaml:"expireAfter"`
-}
-
-// Load reads a config file. An empty path gives the defaults.
+// Load reads a config file. An empty path gives the defaults. The refusal lists
+// every mistake with its line, and quotes no secret.
 func Load(path string) (*Config, error) {
 	c := &Config{
-		Port: 8000, Listen: "127.0.0.1", DataDir: "data",
-		Retention: Retention{Output: 30 * 24 * time.Hour}, Approvals: Approvals{ExpireAfter: time.Hour},
+		Port: 8000, Listen: "127.0.0.1", DataDir: defaultDataDir,
+		Retention: Retention{Output: 30 * 24 * time.Hour}, Approvals: Approvals{ExpireAfter: time.Hour}, Facts: Facts{Refresh: time.Hour},
 	}
-	if path == "" {
-		return c, nil
-	}
-	text, err := os.ReadFile(path)
+	err := read(path, func(doc *strictyaml.Document) {
+		// Values that could not be read would only set off further complaints.
+		if doc.Decode(doc.Root, "", c); len(doc.Problems) > 0 {
+			return
+		}
+		for _, complaint := range c.settle() {
+			doc.Problems.Addf(strictyaml.Line(doc.Root, keyPath(complaint)...), "%s.", strings.TrimSuffix(complaint, "."))
+		}
+	})
 	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
+		return nil, err
 	}
-	if err := strictyaml.Unmarshal(string(text), c); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if c.FilesDir == "" {
+		c.FilesDir = filepath.Join(c.DataDir, "files")
 	}
 	return c, nil
+}
+
+// DataDirOf returns a config file's dataDir. Unlike Load it works without the
+// server's environment, so that a command can find the server.
+func DataDirOf(path string) (string, error) {
+	dataDir := defaultDataDir
+	err := read(path, func(doc *strictyaml.Document) {
+		for _, pair := range doc.Pairs(doc.Root, "") {
+			if pair.Key.Value == "dataDir" {
+				doc.Decode(pair.Value, "dataDir", &dataDir)
+			}
+		}
+	})
+	return dataDir, err
+}
+
+func read(path string, decode func(*strictyaml.Document)) error {
+	var text []byte
+	if path != "" {
+		file, err := os.Open(path)
+		if err == nil {
+			defer file.Close()
+			text, err = io.ReadAll(io.LimitReader(file, strictyaml.MaxBytes+1))
+		}
+		if err != nil {
+			return refusal.Invalid.Errorf("The config cannot be read: %w. `muster init` writes one to start from.", err)
+		}
+	}
+	doc, err := strictyaml.Parse(string(text))
+	if err == nil {
+		doc.Expand = fromEnvironment
+		decode(doc)
+		err = doc.Problems.Err()
+	}
+	if refused := refusal.As(err); refused != nil {
+		return refused.Kind.Errorf("%s:\n%w", path, err)
+	}
+	return err
+}
+
+var variable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
+
+// fromEnvironment replaces ${NAME} in a value of one word. A value with spaces
+// is a command, in which ${NAME} is for the shell that runs it.
+func fromEnvironment(value string) (expanded string, err error) {
+	if strings.ContainsFunc(strings.TrimSpace(value), unicode.IsSpace) {
+		return value, nil
+	}
+	if variable.MatchString(value) {
+		value = strings.TrimSpace(value)
+	}
+	return variable.ReplaceAllStringFunc(value, func(reference string) string {
+		name := reference[2 : len(reference)-1]
+		// A secret read from a file usually ends in a newline.
+		text := strings.TrimRight(os.Getenv(name), "\r\n")
+		if text == "" {
+			err = fmt.Errorf("the environment variable %s is not set, or is empty. Set it, or remove this setting", name)
+		}
+		return text
+	}), err
+}
+
+var leadingKey = regexp.MustCompile(`^[^\s:]+`)
+
+// keyPath returns the key that a complaint starts with, such as hooks[1].task, as steps.
+func keyPath(complaint string) []string {
+	return strings.FieldsFunc(leadingKey.FindString(complaint), func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 }
