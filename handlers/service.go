@@ -19,18 +19,19 @@ const (
 
 // serviceRoutes are those about the server itself.
 func serviceRoutes(r *Router) {
-	r.Open(api.Route{Method: http.MethodGet, Path: healthPath, Access: api.Public, Summary: "Say that the process is alive"},
-		func(c *fiber.Ctx) error { return c.SendString("ok\n") })
-
-	r.Open(api.Route{Method: http.MethodGet, Path: readyPath, Access: api.Public, Summary: "Say whether the store answers"},
-		func(c *fiber.Ctx) error {
-			if err := r.Ops.Ready(c.UserContext()); err != nil {
-				// The cause names the database, and anyone may ask.
-				r.Log.Warn("not ready", "error", err)
-				return refusal.Unavailable.Errorf("The store does not answer. The server's log has the cause.")
-			}
-			return c.SendString("ok\n")
-		})
+	alive := func(c *fiber.Ctx) error { return c.SendString("ok\n") }
+	ready := func(c *fiber.Ctx) error {
+		if err := r.Ops.Ready(c.UserContext()); err != nil {
+			// The cause names the database, and anyone may ask.
+			r.Log.Warn("not ready", "error", err)
+			return refusal.Unavailable.Errorf("The store does not answer. The server's log has the cause.")
+		}
+		return alive(c)
+	}
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		r.Open(api.Route{Method: method, Path: healthPath, Access: api.Public, Summary: "Say that the process is alive"}, alive)
+		r.Open(api.Route{Method: method, Path: readyPath, Access: api.Public, Summary: "Say whether the store answers"}, ready)
+	}
 
 	// Built on first use, when every route has been added.
 	document := sync.OnceValues(func() ([]byte, error) { return api.OpenAPI(r.Version, r.operations) })

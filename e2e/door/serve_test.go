@@ -33,6 +33,12 @@ func TestCommandsFindTheServerOnTheirMachine(t *testing.T) {
 	in(t, s.Home, s.Home, "whoami", "MUSTER_TOKEN="+ok(t, s, "token create me")).Want(t, 0, "token:me")
 	in(t, s.Home, s.Home, "doctor").Want(t, 0, "ok       store", "warning  hosts")
 
+	if os.Geteuid() == 0 {
+		must(t, os.Chown(s.DataDir, 4242, 4242))
+		in(t, elsewhere, s.Home, "whoami").Want(t, 3, "another user")
+		must(t, os.Chown(s.DataDir, 0, 0))
+	}
+
 	// The admin token goes neither to another address nor to a dead server's.
 	in(t, s.Home, s.Home, "whoami", "MUSTER_URL=http://"+lab.FreeAddress(t)).Want(t, 3, "MUSTER_TOKEN")
 	s.Kill()

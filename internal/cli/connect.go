@@ -63,7 +63,11 @@ func (a *app) findServer() (localServer, error) {
 		if dataDir == "" {
 			continue
 		}
-		if found, err := serverIn(dataDir); a.local || !errors.Is(err, errNoServer) {
+		found, err := serverIn(dataDir)
+		if err == nil && a.configFile == "" && dataDir == defaultDataDir {
+			err = checkOwner(dataDir)
+		}
+		if a.local || !errors.Is(err, errNoServer) {
 			return found, err
 		}
 	}

@@ -118,10 +118,14 @@ func (a *app) hostTrustCommand() *cobra.Command {
 }
 
 func (a *app) hostFactsCommand() *cobra.Command {
-	return a.starter(&cobra.Command{
+	var req ops.FactsRequest
+	cmd := a.starter(&cobra.Command{
 		Use: "facts [TARGET...]", Short: "Read the facts of all hosts, or a target's, again", Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return start(cmd.Context(), a, api.RefreshFacts, ops.FactsRequest{Hosts: args})
+			req.Hosts = args
+			return start(cmd.Context(), a, api.RefreshFacts, req)
 		},
 	})
+	cmd.Flags().BoolVar(&req.Scheduled, "scheduled", false, "for timers: leave out hosts never contacted, and those that refused their login")
+	return cmd
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -10,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -44,8 +47,11 @@ func lastServerLink() string {
 }
 
 // announce lets commands on this machine find the server at url until withdraw is called.
-func announce(cfg *config.Config, url string) (withdraw func(), err error) {
-	lock := flock.New(filepath.Join(cfg.DataDir, urlFile), flock.SetPermissions(0o600))
+func announce(ctx context.Context, cfg *config.Config, url string) (withdraw func(), err error) {
+	if _, err := serverIn(cfg.DataDir); err == nil {
+		return func() {}, nil // another replica with this data folder answers for it
+	}
+	lock := flock.New(filepath.Join(cfg.DataDir, urlFile), flock.SetFlag(os.O_RDWR))
 	if cfg.TLS.Cert != "" {
 		if err := relink(cfg.TLS.Cert, filepath.Join(cfg.DataDir, certificateLink)); err != nil {
 			return nil, err
@@ -54,8 +60,10 @@ func announce(cfg *config.Config, url string) (withdraw func(), err error) {
 	if err := os.WriteFile(lock.Path(), []byte(url+"\n"), 0o600); err != nil {
 		return nil, err
 	}
-	// Shared, since replicas on one machine may have one data folder.
-	if err := lock.RLock(); err != nil {
+	// A command that is testing the lock holds it for an instant.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
 	}
 	if link := lastServerLink(); link != "" {
@@ -92,14 +100,27 @@ func serverIn(dataDir string) (localServer, error) {
 	} else if err != nil {
 		return localServer{}, errNoServer
 	}
-	lock := flock.New(path, flock.SetFlag(os.O_RDWR))
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
-	if free, err := lock.TryLock(); err != nil {
+	if free, err := lock.TryRLock(); err != nil {
 		return localServer{}, fmt.Errorf("test the lock on %s: %w", path, err)
 	} else if free {
 		return localServer{}, errNoServer
 	}
 	return localServer{dataDir, strings.TrimSpace(string(url))}, nil
+}
+
+// checkOwner refuses a data folder that another user could have put in the
+// way, as in /tmp, to receive the secrets that a command sends.
+func checkOwner(dataDir string) error {
+	info, err := os.Lstat(dataDir)
+	if err != nil {
+		return err
+	}
+	if owner, ok := info.Sys().(*syscall.Stat_t); ok && owner.Uid != 0 && int(owner.Uid) != os.Geteuid() {
+		return refusal.Forbidden.Errorf("The server in ./%s belongs to another user. If you trust it, name its config with --config, or set MUSTER_URL and MUSTER_TOKEN.", dataDir)
+	}
+	return nil
 }
 
 // client returns a client for the server. An empty token means the admin's.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,6 +60,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.StringVar(&req.StartPosition, "start", "", "the first `stage` to run")
 	flags.StringVar(&req.StopPosition, "stop", "", "the first `stage` not to run")
 	flags.BoolVarP(&dryRun, "dry-run", "n", false, "show the hosts and commands, and change nothing")
+	flags.BoolVar(&req.Force, "force", false, "override the stages' guards, such as that against rebooting a busy node (admins only)")
 	onceFlag(cmd, &req.Once)
 	return cmd
 }
@@ -76,12 +78,23 @@ func (a *app) readTemplate(path string) (string, error) {
 	return text, err
 }
 
+// dryRun prints the plan, then runs those of its stages that have a check mode, in that mode.
 func (a *app) dryRun(ctx context.Context, req ops.RunRequest) error {
-	return show(ctx, a, api.DryRun, req, func(preview ops.Preview) {
+	preview, err := call(ctx, a, api.DryRun, req)
+	if err != nil {
+		return err
+	}
+	err = a.print(preview, func() {
 		a.fields("Task", preview.Task, "Hosts", preview.Hosts, "Inputs", joinPairs(preview.Inputs))
 		a.printPlan(preview.Plan)
-		a.remark("\nThis was a dry run. Nothing was changed.")
 	})
+	if req.Check = slices.ContainsFunc(preview.Plan.Stages, func(s store.PlanStage) bool { return s.Checks && s.Hosts != "" }); err != nil || !req.Check {
+		a.remark("\nThis was a dry run. Nothing was changed.")
+		return err
+	}
+	a.remark("\nThis is a dry run. The stages that have a check mode now run in it.")
+	req.IdempotencyKey = "" // it stays free for the real run
+	return start(ctx, a, api.StartRun, req)
 }
 
 func (a *app) printPlan(plan store.Plan) {

@@ -52,7 +52,7 @@ func (a *app) serve(ctx context.Context, verbosity int) error {
 	withdraw := func() {}
 	defer func() { withdraw() }()
 	return server.Run(ctx, server.Options{Config: cfg, Log: log, Version: a.version, Ready: func(url, _ string) {
-		if undo, err := announce(cfg, url); err == nil {
+		if undo, err := announce(ctx, cfg, url); err == nil {
 			withdraw = undo
 		} else {
 			log.Warn("commands on this machine will need MUSTER_URL and MUSTER_TOKEN", "error", err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/fleet"
@@ -184,6 +185,9 @@ func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged
 type FactsRequest struct {
 	// Hosts holds targets. Empty means every host.
 	Hosts []string `json:"hosts,omitempty"`
+	// Scheduled is for a refresh on a timer. It leaves out hosts never contacted,
+	// whose key it would pin, and hosts that refused their login, which it could lock.
+	Scheduled bool `json:"scheduled,omitempty"`
 }
 
 // RefreshFacts starts a run that reads the hosts' facts again. It changes nothing on them.
@@ -202,13 +206,18 @@ func (o *Ops) RefreshFacts(ctx context.Context, c Caller, r FactsRequest) (store
 	if err != nil {
 		return store.Run{}, err
 	}
-	return o.gatherFacts(ctx, c, fleet.Names(hosts))
+	return o.launchFacts(ctx, c, fleet.Names(hosts), r.Scheduled)
 }
 
 func (o *Ops) gatherFacts(ctx context.Context, c Caller, hosts []string) (store.Run, error) {
+	return o.launchFacts(ctx, c, hosts, false)
+}
+
+func (o *Ops) launchFacts(ctx context.Context, c Caller, hosts []string, scheduled bool) (store.Run, error) {
 	source, err := templates.Get(factsTask)
 	if err != nil {
 		return store.Run{}, err
 	}
-	return o.launch(ctx, c, once{}, order{name: factsTask, source: source, hosts: hosts, quiet: true, plan: store.Plan{BuiltIn: true}})
+	inputs := map[string]string{"scheduled": strconv.FormatBool(scheduled)}
+	return o.launch(ctx, c, once{}, order{name: factsTask, source: source, inputs: inputs, hosts: hosts, quiet: true, plan: store.Plan{BuiltIn: true}})
 }
