@@ -70,6 +70,32 @@ func TestReplayDoesNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyOldRequestsAreForgotten(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rigOptions{})
+	requests, now := r.store.SlackRequests(), time.Now()
+	check(t, requests.Insert(t.Context(),
+		store.SlackRequest{Trigger: "old", Arrived: now.Add(-keepRequests - time.Minute)},
+		store.SlackRequest{Trigger: "signature still valid", Arrived: now.Add(-10 * time.Minute)}))
+	check(t, requests.DeleteAll(t.Context(), store.SlackRequestsBefore(now.Add(-keepRequests))))
+	if left, err := requests.List(t.Context(), store.Query{}); err != nil || len(left) != 1 || left[0].Trigger == "old" {
+		t.Errorf("left are %v, %v", left, err)
+	}
+}
+
+func TestListsStayShortAndComplete(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rigOptions{hosts: "n[0001-1000]"})
+	r.ask(viewer, "/muster hosts", "1001 hosts", "nodes  1000 hosts  n[0001-1000]", "elsewhere")
+	r.ask(viewer, "/muster help /Scale-Up", "/scale-up gpu 4")
+	help := r.ask(viewer, "/muster", viewer)
+	for _, v := range r.bot.Load().verbs {
+		if !help.Shows(v.line(v.usage), v.about) {
+			t.Errorf("help lacks %s", v.name)
+		}
+	}
+}
+
 func TestUnconfirmedCommandAsksBeforeASecondRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, rigOptions{})

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/slackdouble"
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/store"
@@ -59,8 +60,13 @@ func TestThousandHostsStayReadableAndHarmless(t *testing.T) {
 }
 
 func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
+	t.Parallel()
 	const runs = 50
-	r := newRig(t, rigOptions{slack: slackdouble.Options{Speed: 10}, hosts: "n[0001-5000]"})
+	speed := 20.0
+	if lab.Long() {
+		speed = 1 // Slack's own limits: about three minutes
+	}
+	r := newRig(t, rigOptions{slack: slackdouble.Options{Speed: speed}, hosts: "n[0001-5000]"})
 	r.addTask("patch", everyHost, "fetch: hold: true", `install: own: true, times: 30, print: "a line of output", fail: "n[0001-0007],n[4901-5000]"`)
 	all := func(line func(i int) string, want string) {
 		var typing sync.WaitGroup
@@ -83,11 +89,16 @@ func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
 		n, _ := r.store.Runs().Count(t.Context(), store.RunsWithStatus(store.Running))
 		return n == runs
 	})
-	r.eventually("each has its root, so that all fifty compete for edits", func() bool { return len(r.slack.Roots(channel)) == runs })
+	for i := range runs { // once each has its root, all fifty compete for edits
+		r.root(fmt.Sprintf("*Run %d*", i+1))
+	}
 	release = r.db.hang(t)
 	all(func(i int) string { return fmt.Sprint("/muster status ", i+1) }, "taking a while")
 	release()
 	r.held.Store(false)
+	for i := range runs {
+		r.root(fmt.Sprintf("*Run %d*", i+1), "took")
+	}
 	r.awaitDelivery()
 
 	r.wantRoots(channel, runs)
@@ -178,6 +189,30 @@ func TestThreadFindsAnotherPlace(t *testing.T) {
 	r.slack.Fail(methodPost, slackdouble.Fault{Error: "invalid_blocks"})
 	r.command(operator, "/muster run quick")
 	r.root("Run 4", "*succeeded*")
+}
+
+func TestHopelessThreadIsGivenUpAndHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rigOptions{})
+	r.addTask("patch", "", "install:")
+	r.slack.Fail(methodPost, slices.Repeat([]slackdouble.Fault{{Error: "an_error_nobody_documented"}}, maxFaults)...)
+	r.ask(operator, "/muster run patch", "Run 1")
+	r.awaitDelivery()
+	r.command(operator, "/muster run patch")
+	r.root("Run 2", "*succeeded*")
+	r.wantRoots(channel, 1)
+}
+
+func TestChannelArchivedMidRunMovesTheThread(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, rigOptions{})
+	r.addTask("patch", "", "install: hold: true, fail: n1")
+	r.command(operator, "/muster run patch")
+	r.root("running at install")
+	r.slack.SetChannel(channel, slackdouble.Conversation{Member: true, Archived: true})
+	r.held.Store(false)
+	direct := r.slack.AwaitRoot(t, slackdouble.DirectChannel(operator), "*failed*", "cannot post in")
+	r.slack.AwaitReply(t, direct, "`n1` failed at install")
 }
 
 func TestNoticesWaitForTheInviteAndArriveOnceInOrder(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 
 func (b *Bot) lifecycleVerbs() []verb {
 	return []verb{
-		{name: "scale-down", usage: scaleUsage, example: "gpu 2", about: "drain nodes and give them back once their jobs have ended", effect: startsRun, words: many, do: b.scaleDown},
+		{name: "scale-down", usage: scaleUsage + " [force]", example: "gpu 2", about: "drain nodes and give them back once their jobs have ended",
+			effect: startsRun, words: many, options: []string{"force"}, do: b.scaleDown},
 		{
 			name: "maintain", usage: "POOL [HOSTS] [task=TASK] [reboot=true] [budget=N] [INPUT=VALUE…]", example: "gpu task=patch reboot=true",
 			about: "work on a pool's nodes in turn, without killing a job", effect: startsRun, words: many, anyOption: true, do: b.maintain,

@@ -15,7 +15,8 @@ const scaleUsage = "POOL [COUNT | HOSTS]"
 
 func (b *Bot) poolVerbs() []verb {
 	return []verb{
-		{name: "scale-up", usage: scaleUsage, example: "gpu 4", about: "add verified nodes to a pool", effect: startsRun, words: many, do: b.scaleUp},
+		{name: "scale-up", usage: scaleUsage + " [for=TIME]", example: "gpu 4", about: "add verified nodes to a pool",
+			effect: startsRun, words: many, options: []string{"for"}, do: b.scaleUp},
 		{name: "pools", about: "list the pools with their nodes and spares", effect: readsOnly, do: b.pools},
 	}
 }
@@ -50,11 +51,19 @@ func (b *Bot) scale(c command, verb, title string, start func(ops.ScaleRequest) 
 		}}
 		return m, nil
 	}
-	request, err := ops.ParseScale(b.pool(c.word(0)), c.rest(1)...)
+	words := slices.Clone(c.rest(1))
+	if loan, given := c.options["for"]; given {
+		words = append(words, "for="+loan)
+	}
+	force, err := c.flag("force")
 	if err != nil {
 		return message{}, err
 	}
-	request.Once = c.once
+	request, err := ops.ParseScale(b.pool(c.word(0)), words...)
+	if err != nil {
+		return message{}, err
+	}
+	request.Once, request.Force = c.once, request.Force || force
 	run, err := start(request)
 	return started(run), err
 }

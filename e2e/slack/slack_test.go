@@ -153,9 +153,13 @@ pools:
 	w.slack.AwaitReply(t, root, "`node3` failed at", "healthy")
 	w.slack.AwaitReply(t, root, "`node[1-2]` passed")
 	w.command(t, "/muster pools").Await(t, "2 nodes `node[1-2]`", "1 spare `node3`")
-	for _, m := range append(w.slack.Thread(root), root) {
-		t.Logf("\n%s", m)
-	}
+
+	w.command(t, "/scale-down gpu node1 —force").Await(t, "admin role")
+	w.command(t, "/scale-down gpu node1").Await(t, "scale-down gpu")
+	w.slack.AwaitRoot(t, channel, "scale-down gpu", "*succeeded*", "`node1`")
+	w.command(t, "/scale-up gpu node1 For=48h").Await(t, "scale-up gpu")
+	w.slack.AwaitRoot(t, channel, "scale-up gpu", "*succeeded*", "for=48h")
+	w.command(t, "/muster nodes gpu").Await(t, "node[1-2]")
 }
 
 func TestManifestAndDoctorFromTheCommandLine(t *testing.T) {
