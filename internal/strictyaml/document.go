@@ -4,8 +4,6 @@
 package strictyaml
 
 import (
-	"errors"
-	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -66,16 +64,11 @@ func Parse(text string) (*Document, error) {
 	}
 	text = Normalize(text)
 	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var node yaml.Node
-		err := decoder.Decode(&node)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return nil, Problems{doc.syntaxProblem(err)}.Err()
-		}
+	nodes, err := documents(text)
+	if err != nil {
+		return nil, Problems{doc.syntaxProblem(text, err)}.Err()
+	}
+	for _, node := range nodes {
 		if len(node.Content) == 0 || IsNull(node.Content[0]) {
 			continue
 		}
@@ -93,31 +86,6 @@ func Parse(text string) (*Document, error) {
 		return nil, doc.Problems.Err()
 	}
 	return doc, nil
-}
-
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
-
-// syntaxProblem never quotes the line, which may hold a password.
-func (d *Document) syntaxProblem(err error) Problem {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return Problem{Text: err.Error()}
-	}
-	line, _ := strconv.Atoi(parts[1]) // 0 when the parser names none
-	cause, fix := parts[2], "Check the indentation, brackets and quotes from here on, and quote a value that starts with punctuation."
-	switch {
-	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
-		fix = "Save the file as UTF-8 text."
-	case strings.Contains(cause, "tab character") || strings.HasPrefix(strings.TrimLeft(d.line(line), " "), "\t"):
-		fix = "Indent with spaces, not tabs."
-	case strings.Contains(cause, "mapping values are not allowed"):
-		fix = `Check the indentation, and quote a value that contains ": ".`
-	case strings.Contains(cause, "unknown escape"):
-		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
-	case strings.Contains(cause, "unknown anchor"):
-		cause, fix = "a value starts with * but names no anchor", "Put it in quotes."
-	}
-	return Problem{Line: line, Text: "This is not valid YAML (" + cause + "). " + fix}
 }
 
 func (d *Document) line(number int) string {

@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,6 +27,9 @@ func Nearest(word string, valid []string) (string, bool) {
 	for _, candidate := range valid {
 		lower := strings.ToLower(candidate)
 		distance := levenshtein.ComputeDistance(word, lower)
+		if distance == 2 && sameLetters(word, lower) {
+			distance = 1 // two letters swapped are one slip
+		}
 		if distance > allowed {
 			if !abbreviates(word, lower) && !abbreviates(lower, word) {
 				continue
@@ -37,6 +41,10 @@ func Nearest(word string, valid []string) (string, bool) {
 		}
 	}
 	return best, best != ""
+}
+
+func sameLetters(a, b string) bool {
+	return slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b))))
 }
 
 func abbreviates(short, long string) bool {

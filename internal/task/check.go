@@ -9,8 +9,12 @@ import (
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
-// maxChoicesChecked bounds the extra renders that Check makes.
-const maxChoicesChecked = 32
+// These bound the extra renders that Check makes.
+const (
+	maxChoicesChecked = 32
+	maxGuesses        = 64
+	maxMissingShown   = 20
+)
 
 // Check finds the mistakes in a task before anyone runs it, with lines that
 // refer to the template. It renders with each input's default, and again with
@@ -46,25 +50,53 @@ type trial struct {
 	// task is nil if the text could not be rendered or read at all.
 	task     *Task
 	problems strictyaml.Problems
-	declined bool
+	// declined is set if the template called fail, and patched if it lacked a value.
+	declined, patched bool
+	// exhausted is set if the render passed a limit, which is too costly to repeat.
+	exhausted bool
+}
+
+// guess is one set of stand-ins: for the inputs, and for any missing value.
+type guess struct {
+	inputs  map[string]string
+	standIn string
+}
+
+// guesses gives all required inputs a stand-in of each shape, and then each of
+// them alone, because another may have to stay a number.
+func (p *prepared) guesses(fixed map[string]string) (guesses []guess, anyUnknown bool) {
+	shapes := []string{"1", "1s", "true", "/example", "https://example.org/example", "example"}
+	base := map[string]string{}
+	var unknown []string
+	for _, in := range p.inputs {
+		base[in.Name] = cmp.Or(fixed[in.Name], in.Default)
+		if base[in.Name] != "" || !in.Required {
+			continue
+		}
+		if base[in.Name] = cmp.Or(in.Example, cmp.Or(in.Choices...)); base[in.Name] == "" {
+			base[in.Name], unknown = shapes[0], append(unknown, in.Name)
+		}
+	}
+	for _, names := range slices.Insert(slices.Collect(slices.Chunk(unknown, 1)), 0, unknown) {
+		for _, shape := range shapes {
+			inputs := maps.Clone(base)
+			for _, name := range names {
+				inputs[name] = shape
+			}
+			guesses = append(guesses, guess{inputs, shape})
+		}
+	}
+	return guesses[:min(len(guesses), maxGuesses)], len(unknown) > 0
 }
 
 // check cannot know whether a required input is a number, a path or a URL. It
-// tries a stand-in of each shape, and keeps the problems that all of them have:
-// the others depend on the input, and are found when a run supplies it.
+// keeps the problems that every guess has: the others depend on the input, and
+// are found when a run supplies it.
 func (p *prepared) check(kinds []Kind, fixed map[string]string) trial {
 	var result trial
-	for i, standIn := range []string{"1", "1s", "true", "/example", "https://example.org/example", "example"} {
-		values, guessed := map[string]string{}, false
-		for _, in := range p.inputs {
-			values[in.Name] = in.Default
-			if in.Required {
-				known := cmp.Or(in.Example, cmp.Or(in.Choices...))
-				values[in.Name], guessed = cmp.Or(known, standIn), guessed || known == ""
-			}
-		}
-		maps.Copy(values, fixed)
-		next := p.try(kinds, values)
+	guesses, guessed := p.guesses(fixed)
+	for i, guess := range guesses {
+		next := p.try(kinds, guess)
 		switch {
 		case i == 0 || result.task == nil && next.task != nil:
 			result = next
@@ -73,7 +105,7 @@ func (p *prepared) check(kinds []Kind, fixed map[string]string) trial {
 				return !slices.Contains(next.problems, problem)
 			})
 		}
-		if !guessed || len(result.problems) == 0 {
+		if !guessed && !next.patched || len(result.problems) == 0 || next.exhausted {
 			return result
 		}
 	}
@@ -83,11 +115,46 @@ func (p *prepared) check(kinds []Kind, fixed map[string]string) trial {
 	return result
 }
 
-func (p *prepared) try(kinds []Kind, values map[string]string) trial {
-	out, err := p.render(values)
-	if err != nil {
-		return trial{problems: problemsOf(err), declined: out.declined}
+// try goes on past a missing value by putting a stand-in in its place, so that one
+// slip does not hide the rest.
+func (p *prepared) try(kinds []Kind, guess guess) trial {
+	var problems strictyaml.Problems
+	var missing [][]string
+	for len(missing) < maxMissingShown {
+		out := newOutput()
+		data := p.data(guess.inputs, out)
+		for _, chain := range missing {
+			data = withValue(data, chain, guess.standIn)
+		}
+		err := out.execute(p.template, data)
+		switch {
+		case err == nil:
+			result := p.read(out, kinds)
+			result.problems, result.patched = append(problems, result.problems...), len(missing) > 0
+			return result
+		case len(out.missing) == 0 && len(missing) == 0:
+			return trial{problems: problemsOf(err), declined: out.declined, exhausted: out.work > maxWork}
+		case len(out.missing) == 0 || slices.Contains(problems, problemsOf(err)[0]):
+			// The stand-in did not help, or is itself the cause.
+			return trial{problems: problems}
+		}
+		problems, missing = append(problems, problemsOf(err)...), append(missing, out.missing)
 	}
+	return trial{problems: problems}
+}
+
+// withValue returns a copy of data that has value at the end of a chain of keys.
+func withValue(data map[string]any, chain []string, value string) map[string]any {
+	patched := map[string]any{}
+	maps.Copy(patched, data)
+	if patched[chain[0]] = value; len(chain) > 1 {
+		inner, _ := data[chain[0]].(map[string]any)
+		patched[chain[0]] = withValue(inner, chain[1:], value)
+	}
+	return patched
+}
+
+func (p *prepared) read(out *output, kinds []Kind) trial {
 	doc, err := strictyaml.Parse(out.text.String())
 	if err != nil {
 		return trial{problems: out.relocate(problemsOf(err))}

@@ -29,7 +29,8 @@ const (
 		regexQuoteMeta semverCompare kindIs list first last rest initial append prepend concat reverse compact has chunk
 		dict pick omit`
 	lookupFunctions     = `hasKey get dig`
-	arithmeticFunctions = `add add1 sub mul div mod max min addf subf mulf divf maxf minf floor ceil int int64 float64`
+	integerFunctions    = `add add1 sub mul div mod max min`
+	arithmeticFunctions = `addf subf mulf divf maxf minf floor ceil int int64 float64`
 	countingFunctions   = `until untilStep seq`
 	// The result or the time of these grows with the product of two arguments.
 	multiplyingFunctions = `repeat indent nindent replace join without regexMatch regexFind regexReplaceAll regexReplaceAllLiteral regexSplit`
@@ -74,6 +75,7 @@ func (o *output) functions() template.FuncMap {
 	for names, check := range map[string]guard{
 		plainFunctions + " shellQuote keys uniq print println html js urlquery eq ne lt le gt ge": nil,
 		arithmeticFunctions:              needNumbers,
+		integerFunctions:                 needWholeNumbers,
 		countingFunctions:                limitCount,
 		multiplyingFunctions + " printf": limitProduct,
 	} {
@@ -179,6 +181,16 @@ func needNumbers(args []reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// needWholeNumbers also refuses a fraction, which sprig would cut off.
+func needWholeNumbers(args []reflect.Value) error {
+	for _, arg := range args {
+		if number, _ := numeric(arg.Interface()); number != math.Trunc(number) {
+			return fmt.Errorf("%v is not a whole number: use addf, subf, mulf or divf", arg)
+		}
+	}
+	return needNumbers(args)
 }
 
 func limitCount(args []reflect.Value) error {

@@ -148,19 +148,22 @@ func EnvName(prefix, name string) string {
 	}, strings.ToUpper(name))
 }
 
+// stageList shows how far a task's top level is indented.
+var stageList = regexp.MustCompile(`(?m)^( *)executionList *:`)
+
 // inputsBlock cuts the top-level inputs block out of a template, which cannot be
 // rendered, let alone parsed, until its inputs are known. Blank lines take the
 // place of what comes before, so that line numbers stay true.
 func inputsBlock(template string) string {
 	var block strings.Builder
-	margin, inside := -1, false
+	margin, inside := 0, false
+	if first := stageList.FindStringSubmatch(template); first != nil {
+		margin = len(first[1])
+	}
 	for line := range strings.Lines(template) {
 		content := strings.TrimSpace(line)
 		indent := len(line) - len(strings.TrimLeft(line, " "))
 		filler := content == "" || content[0] == '#' || content == "---"
-		if margin < 0 && !filler && !strings.HasPrefix(content, "{{") {
-			margin = indent
-		}
 		if !filler && indent <= margin {
 			if inside {
 				break

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
-	tree "text/template/parse"
 
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
@@ -44,6 +43,8 @@ type output struct {
 	failure   error
 	// declined is set when the template itself called fail.
 	declined bool
+	// missing holds the keys of the chain, such as .a.b, that had no value.
+	missing []string
 }
 
 func newOutput() *output {
@@ -141,7 +142,8 @@ func (o *output) explain(err error, data map[string]any, functions template.Func
 		if strings.Contains(expression, ".inputs") {
 			fix = "Declare it under inputs, at the top level of the task."
 		}
-		text = fmt.Sprintf("%s has no value.%s %s", expression, suggest.Hint(key[1], keysBeside(data, expression, key[1])), fix)
+		o.missing = strings.Split(expression, ".")[1:]
+		text = fmt.Sprintf("%s has no value.%s %s", expression, suggest.Hint(key[1], keysBeside(data, o.missing, key[1])), fix)
 	} else if name := unknownFunc.FindStringSubmatch(text); name != nil {
 		text = fmt.Sprintf("There is no template function %q.%s A value is written with a dot, as in {{ .%s }}.",
 			name[1], suggest.Hint(name[1], slices.Sorted(maps.Keys(functions))), name[1])
@@ -152,8 +154,8 @@ func (o *output) explain(err error, data map[string]any, functions template.Func
 }
 
 // keysBeside returns the keys that exist where a chain such as .a.b missed one.
-func keysBeside(data map[string]any, chain, missing string) []string {
-	for _, key := range strings.Split(chain, ".")[1:] {
+func keysBeside(data map[string]any, chain []string, missing string) []string {
+	for _, key := range chain {
 		inner, ok := data[key].(map[string]any)
 		if !ok || key == missing {
 			break
@@ -161,58 +163,4 @@ func keysBeside(data map[string]any, chain, missing string) []string {
 		data = inner
 	}
 	return slices.Sorted(maps.Keys(data))
-}
-
-// rewriter prepares a parsed template: every block pays for its steps, and
-// every condition goes through truth.
-type rewriter struct {
-	out      *output
-	lineEnds []int
-}
-
-func (r *rewriter) list(list *tree.ListNode) {
-	if list == nil {
-		return
-	}
-	for _, node := range list.Nodes {
-		switch node := node.(type) {
-		case *tree.TextNode:
-			if len(node.Text) > 0 {
-				before, _ := slices.BinarySearch(r.lineEnds, int(node.Pos))
-				r.out.textLines[&node.Text[0]] = before + 1
-			}
-		case *tree.IfNode:
-			node.Pipe = condition(node.Pipe)
-			r.list(node.List)
-			r.list(node.ElseList)
-		case *tree.RangeNode:
-			r.list(node.List)
-			r.list(node.ElseList)
-		case *tree.WithNode:
-			r.list(node.List)
-			r.list(node.ElseList)
-		}
-	}
-	steps := &tree.NumberNode{NodeType: tree.NodeNumber, Pos: list.Pos, IsInt: true, Int64: int64(1 + len(list.Nodes))}
-	pay := &tree.ActionNode{NodeType: tree.NodeAction, Pos: list.Pos, Pipe: call("_pay", steps)}
-	list.Nodes = slices.Insert(list.Nodes, 0, tree.Node(pay))
-}
-
-// condition passes a pipeline through truth, and the operands of and/or too.
-func condition(node tree.Node) *tree.PipeNode {
-	if pipe, ok := node.(*tree.PipeNode); ok && len(pipe.Cmds) == 1 {
-		args := pipe.Cmds[0].Args
-		if name, ok := args[0].(*tree.IdentifierNode); ok && slices.Contains([]string{"and", "or", "not"}, name.Ident) {
-			for i := 1; i < len(args); i++ {
-				args[i] = condition(args[i])
-			}
-		}
-	}
-	return call("_truth", node)
-}
-
-func call(function string, argument tree.Node) *tree.PipeNode {
-	at := argument.Position()
-	command := &tree.CommandNode{NodeType: tree.NodeCommand, Pos: at, Args: []tree.Node{tree.NewIdentifier(function).SetPos(at), argument}}
-	return &tree.PipeNode{NodeType: tree.NodePipe, Pos: at, Cmds: []*tree.CommandNode{command}}
 }

@@ -28,8 +28,8 @@ func Render(src Source, inputs map[string]string) (Rendered, error) {
 	if err != nil {
 		return Rendered{}, err
 	}
-	out, err := prepared.render(bound)
-	if err != nil {
+	out := newOutput()
+	if err := out.execute(prepared.template, prepared.data(bound, out)); err != nil {
 		return Rendered{}, err
 	}
 	return Rendered{Text: out.text.String(), Inputs: bound}, nil
@@ -96,8 +96,9 @@ func problemsOf(err error) strictyaml.Problems {
 	return strictyaml.Problems{{Text: err.Error()}}
 }
 
-func (p *prepared) render(bound map[string]string) (*output, error) {
-	out, data := newOutput(), maps.Clone(p.values)
+// data is what the template sees in one render: the values, and the inputs.
+func (p *prepared) data(bound map[string]string, out *output) map[string]any {
+	data := maps.Clone(p.values)
 	if len(p.inputs) > 0 {
 		visible := make(map[string]any, len(p.inputs))
 		for _, in := range p.inputs {
@@ -108,7 +109,7 @@ func (p *prepared) render(bound map[string]string) (*output, error) {
 		}
 		data["inputs"] = visible
 	}
-	return out, out.execute(p.template, data)
+	return data
 }
 
 // withheld takes the place of a free-text input. It does not hold the text. A
