@@ -54,7 +54,7 @@ func (o *output) functions() template.FuncMap {
 		"lt": ordered(-1), "le": ordered(-1, 0), "gt": ordered(1), "ge": ordered(1, 0),
 	})
 	functions := template.FuncMap{
-		"_pay":   func(steps int) (string, error) { return "", o.charge(steps * stepWork) },
+		"_pay":   o.pay,
 		"_truth": truth,
 		"not":    func(value any) bool { return !truth(value) },
 		"index":  index,

@@ -10,18 +10,20 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+	"time"
 
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
 )
 
 const (
-	// maxWork bounds a render's time and memory without a clock, so that a task
-	// that renders on an idle server also renders on a busy one. The unit is a
-	// byte handled by a template function.
+	// maxWork bounds a render's time and memory alike on an idle server and a
+	// busy one. The unit is a byte handled by a template function.
 	maxWork = 64 << 20
 	// stepWork is what a loop pass, an action or a function call costs.
 	stepWork = 128
+	// maxTime catches what maxWork underrates, such as a loop of huge lookups.
+	maxTime = 10 * time.Second
 )
 
 var (
@@ -40,6 +42,7 @@ type output struct {
 	textLines map[*byte]int
 	line      int
 	work      int
+	deadline  time.Time
 	failure   error
 	// declined is set when the template itself called fail.
 	declined bool
@@ -48,7 +51,7 @@ type output struct {
 }
 
 func newOutput() *output {
-	return &output{origins: []int{0}, textLines: map[*byte]int{}, line: 1}
+	return &output{origins: []int{0}, textLines: map[*byte]int{}, line: 1, deadline: time.Now().Add(maxTime)}
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -81,6 +84,14 @@ func (o *output) charge(work int) error {
 		return errTooMuchWork
 	}
 	return nil
+}
+
+// pay is what each block of a template calls first. It prints nothing.
+func (o *output) pay(steps int) (string, error) {
+	if time.Now().After(o.deadline) {
+		o.work = maxWork
+	}
+	return "", o.charge(steps * stepWork)
 }
 
 // origin returns the template line that a line of the text came from.

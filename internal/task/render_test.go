@@ -2,12 +2,15 @@ package task
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
@@ -81,11 +84,12 @@ func TestATemplateNeverGuesses(t *testing.T) {
 }
 
 func TestARunawayTemplateIsStopped(t *testing.T) {
+	limits := regexp.MustCompile(`too much work|2097152|at most|below 1000`)
 	for _, template := range []string{
 		`{{ range 9999999999 }}{{ end }}`,
 		`{{ range 9999999999 }}0123456789abcdef{{ end }}`,
 		`{{ define "t" }}{{ if . }}{{ template "t" slice . 1 }}{{ template "t" slice . 1 }}{{ end }}{{ end }}{{ template "t" repeat 60 "x" }}`,
-		`{{ define "t" }}{{ template "t" }}{{ end }}{{ template "t" }}`,
+		`{{ define "t" }}{{ if 1 }}{{ template "t" }}{{ end }}{{ end }}{{ template "t" }}`,
 		`{{ $x := "xx" }}{{ range 60 }}{{ $x = print $x $x }}{{ end }}`,
 		`{{ $x := list 1 }}{{ range 60 }}{{ $x = list $x $x }}{{ end }}`,
 		`{{ repeat 9999999999 "x" }}`,
@@ -95,11 +99,16 @@ func TestARunawayTemplateIsStopped(t *testing.T) {
 		strings.Repeat("x", strictyaml.MaxBytes+1),
 	} {
 		_, err := Render(Source{Template: template}, nil)
-		if err == nil {
-			t.Errorf("%.80s rendered", template)
+		if refusal.As(err) == nil || !limits.MatchString(err.Error()) {
+			t.Errorf("%.80s: got %v, want it stopped at a limit", template, err)
 		}
-		wantRefusal(t, err, "")
 	}
+}
+
+func TestARenderPastItsTimeIsStopped(t *testing.T) {
+	out := newOutput()
+	out.deadline = time.Time{}
+	wantRefusal(t, out.execute("text", nil), "too much work")
 }
 
 const declared = `inputs:

@@ -5,6 +5,10 @@ import (
 	tree "text/template/parse"
 )
 
+// includeSteps makes a template action dear, because endless recursion costs
+// stack, and time to unwind it.
+const includeSteps = 256
+
 // rewriter prepares a parsed template: every block pays for its steps, and
 // every condition goes through truth.
 type rewriter struct {
@@ -16,8 +20,11 @@ func (r *rewriter) list(list *tree.ListNode) {
 	if list == nil {
 		return
 	}
+	cost := 1 + len(list.Nodes)
 	for _, node := range list.Nodes {
 		switch node := node.(type) {
+		case *tree.TemplateNode:
+			cost += includeSteps
 		case *tree.TextNode:
 			if len(node.Text) > 0 {
 				before, _ := slices.BinarySearch(r.lineEnds, int(node.Pos))
@@ -35,7 +42,7 @@ func (r *rewriter) list(list *tree.ListNode) {
 			r.list(node.ElseList)
 		}
 	}
-	steps := &tree.NumberNode{NodeType: tree.NodeNumber, Pos: list.Pos, IsInt: true, Int64: int64(1 + len(list.Nodes))}
+	steps := &tree.NumberNode{NodeType: tree.NodeNumber, Pos: list.Pos, IsInt: true, Int64: int64(cost)}
 	pay := &tree.ActionNode{NodeType: tree.NodeAction, Pos: list.Pos, Pipe: call("_pay", steps)}
 	list.Nodes = slices.Insert(list.Nodes, 0, tree.Node(pay))
 }
