@@ -28,6 +28,7 @@ func TestCommandsFindTheServerOnTheirMachine(t *testing.T) {
 	elsewhere := t.TempDir()
 	in(t, elsewhere, s.Home, "whoami").Want(t, 0, s.URL, "local:admin")
 	in(t, s.Home, elsewhere, "whoami").Want(t, 0, s.URL)
+	s.Configure(t, "gitlab: {secret: \"${ONLY_THE_SERVER_HAS_IT}\"}\n")
 	in(t, elsewhere, elsewhere, "whoami --config "+s.ConfigFile).Want(t, 0, s.URL)
 	in(t, s.Home, s.Home, "whoami", "MUSTER_URL="+s.URL+"/").Want(t, 0, "local:admin")
 	in(t, s.Home, s.Home, "whoami", "MUSTER_TOKEN="+ok(t, s, "token create me")).Want(t, 0, "token:me")
@@ -75,7 +76,7 @@ func TestStarterConfigIsValidWithEverySectionTurnedOn(t *testing.T) {
 	full := regexp.MustCompile(`(?m)^# (\w+:|  )`).ReplaceAllString(string(text), "$1")
 	write(t, home, "full.yaml", full)
 	in(t, home, home, "check full.yaml", "MUSTER_PASSWORD=correct-horse-battery", "MUSTER_ENCRYPTION_KEY="+strings.Repeat("k3y", 15),
-		"SLACK_BOT_TOKEN=xoxb-1", "SLACK_APP_TOKEN=xapp-1", "SALT_PASSWORD=salty").Want(t, 0, "valid config")
+		"SLACK_BOT_TOKEN=xoxb-1", "SLACK_APP_TOKEN=xapp-1", "SALT_PASSWORD=salty", "GITLAB_HOOK_SECRET=long-and-random-hook-secret").Want(t, 0, "valid config")
 	write(t, home, "typo.yaml", strings.Replace(full, "partition:", "partiton:", 1))
 	in(t, home, home, "check typo.yaml").Want(t, 2, "line ", `"partition"`)
 }

@@ -53,11 +53,11 @@ func (a *app) connect(ctx context.Context) (_ *api.Client, err error) {
 func (a *app) findServer() (localServer, error) {
 	places := []string{defaultDataDir, lastServerLink(), systemDataDir}
 	if a.configFile != "" {
-		cfg, err := config.Load(a.configFile)
+		dataDir, err := config.DataDirOf(a.configFile)
 		if err != nil {
 			return localServer{}, err
 		}
-		places = []string{cfg.DataDir}
+		places = []string{dataDir}
 	}
 	for _, dataDir := range places {
 		if dataDir == "" {

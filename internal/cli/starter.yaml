@@ -49,3 +49,10 @@ dataDir: ./data
 #     partition: batch
 #     features: [gpu]
 #     max: 16
+
+## Stored tasks that a push or the clock starts.
+# gitlab: {secret: "${GITLAB_HOOK_SECRET}"}
+# hooks:
+#   - {provider: gitlab, project: infra/site, branches: [main], task: deploy}
+# schedules:
+#   - {name: nightly, cron: "30 2 * * *", timezone: Europe/Berlin, task: patch}
