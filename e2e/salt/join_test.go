@@ -13,37 +13,70 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-func TestScaleUpWithSalt(t *testing.T) {
-	l := lab.New(t, lab.Options{Slurm: &lab.Slurm{}})
-	master := saltlab.Start(t, l, saltlab.Options{NoJobs: true})
-	stranger := saltlab.Start(t, l, saltlab.Options{Name: "stranger"})
-	overTCP := saltlab.Start(t, l, saltlab.Options{Name: "tcpmaster", Transport: "tcp"})
-	eachTransport(t, l, master, func(t *testing.T, s *saltSite) {
-		t.Run("each fault fails its host alone and is named", func(t *testing.T) { testFaults(t, s, stranger, overTCP) })
-		t.Run("a rollback deletes muster's own keys, in one batch", func(t *testing.T) { testRollback(t, s) })
-		t.Run("an unreachable master changes nothing", func(t *testing.T) { testMasterUnreachable(t, s) })
-		t.Run("without autoAccept a person accepts, across a crash", func(t *testing.T) { testManualAccept(t, s) })
-		t.Run("a rebuilt host gets both keys replaced", func(t *testing.T) { testRebuilt(t, s) })
-	})
-	t.Run("a minion is installed in the master's release and enabled", func(t *testing.T) {
-		s := newSite(t, l, master, "api")
-		h := s.bareNode(t, lab.HostOptions{Name: "bare", Systemd: true}, master.Address)
-		release := salt.ParseVersion(master.Run(t, "salt-key", "--version"))
-		s.reconfigure(t, s.config("", `mirror: {apt: "`+master.Mirror(t, l, h, "3000.1", release, "9999.0")+`"}`))
-		s.Await(t, s.scaleUp(t, h), store.Succeeded)
-		s.wantEnrolled(t, h, h.Name)
-		site.WantText(t, h.Exec(t, `dpkg-query -W salt-minion; systemctl is-enabled salt-minion; systemctl is-active salt-minion`), "\t"+release+"\nenabled\nactive")
-	})
-	t.Run("the tcp transport works", func(t *testing.T) {
-		s := newSite(t, l, overTCP, "api")
-		s.reconfigure(t, s.config("transport: tcp", ""))
-		h := s.node(t, "overtcp")
-		s.Await(t, s.scaleUp(t, h), store.Succeeded)
-		s.wantEnrolled(t, h, h.Name)
+func TestPoolsWithSalt(t *testing.T) {
+	eachTransport(t, 0, saltlab.Options{NoJobs: true}, func(t *testing.T, s *saltSite) {
+		overTCP := saltlab.Start(t, s.Lab, saltlab.Options{Name: "tcpmaster", Transport: "tcp"})
+		for _, c := range []struct {
+			name, everyday string
+			test           func(*testing.T, *saltSite)
+		}{
+			{"each fault fails its host alone and is named", s.via, func(t *testing.T, s *saltSite) { testFaults(t, s, overTCP) }},
+			{"an unreachable master changes nothing", s.via, testMasterUnreachable},
+			{"a rollback deletes muster's own keys, in one batch", "ssh", testRollback},
+			{"a scale-down deletes muster's own keys, in one batch", "api", testScaleDown},
+			{"without autoAccept a person accepts, across a crash", "ssh", testManualAccept},
+			{"a rebuilt host gets both keys replaced", "api", testRebuilt},
+			{"a minion is installed in the master's release and enabled", "api", testInstall},
+			{"the tcp transport works", "", func(t *testing.T, s *saltSite) { testTCP(t, s, overTCP) }},
+		} {
+			if s.covers(c.everyday) {
+				t.Run(c.name, func(t *testing.T) { c.test(t, s) })
+			}
+		}
 	})
 }
 
-func testFaults(t *testing.T, s *saltSite, stranger, overTCP *saltlab.Master) {
+func testInstall(t *testing.T, s *saltSite) {
+	h := s.bareNode(t, lab.HostOptions{Name: "bare", Systemd: true}, s.master.Address)
+	release := salt.ParseVersion(s.master.Run(t, "salt-key", "--version"))
+	s.reconfigure(t, s.config("", `mirror: {apt: "`+s.master.Mirror(t, s.Lab, h, "3000.1", release, "9999.0")+`"}`))
+	s.Await(t, s.scaleUp(t, h), store.Succeeded)
+	s.wantEnrolled(t, h, h.Name)
+	site.WantText(t, h.Exec(t, `dpkg-query -W salt-minion; systemctl is-enabled salt-minion; systemctl is-active salt-minion`), "\t"+release+"\nenabled\nactive")
+}
+
+func testTCP(t *testing.T, s *saltSite, overTCP *saltlab.Master) {
+	s = &saltSite{Site: s.Site, master: overTCP, via: s.via}
+	s.AddHosts(t, "", overTCP.Host)
+	s.reconfigure(t, s.config("transport: TCP", ""))
+	h := s.node(t, "overtcp")
+	s.Await(t, s.scaleUp(t, h), store.Succeeded)
+	s.wantEnrolled(t, h, h.Name)
+}
+
+func testScaleDown(t *testing.T, s *saltSite) {
+	one, two, ten, swapped, veteran := s.node(t, "n1"), s.node(t, "n2"), s.node(t, "n10"), s.node(t, "swapped"), s.node(t, "oldhand")
+	s.master.Enrol(t, veteran, veteran.Name)
+	s.Await(t, s.scaleUp(t, one, two, ten, swapped, veteran), store.Succeeded)
+	s.master.PlantKey(t, "minions", swapped.Name)
+	deletes := s.master.Deletes(t)
+
+	id := s.scaleDown(t, one, two, swapped, veteran)
+	s.Await(t, id, store.Succeeded)
+	if got := s.master.Deletes(t) - deletes; got != 1 {
+		t.Errorf("the master got %d deletes, want one", got)
+	}
+	s.wantEnrolled(t, ten, ten.Name)
+	s.wantEnrolled(t, veteran, veteran.Name)
+	for h, lists := range map[*lab.Host]string{one: "", two: "", swapped: "minions"} {
+		s.wantUntouched(t, h)
+		s.wantLists(t, h.Name, lists)
+	}
+	site.WantText(t, s.said(t, id, swapped, store.EventSucceeded), "no longer this host's")
+}
+
+func testFaults(t *testing.T, s *saltSite, overTCP *saltlab.Master) {
+	stranger := saltlab.Start(t, s.Lab, saltlab.Options{Name: "stranger"})
 	good, veteran := s.node(t, "good"), s.node(t, "veteran")
 	good.WriteFile(t, "/etc/salt/minion_id", "golden-image", 0o644)
 	veteranID := veteran.Name + ".example.org"
@@ -142,9 +175,9 @@ func testMasterUnreachable(t *testing.T, s *saltSite) {
 		s.master.StopDaemon(t, "salt-api")
 		defer s.master.StartDaemon(t, "salt-api")
 	} else {
-		s.master.BlockIn(t, 22)
-		defer s.master.Unblock(t)
-		s.Crash(t) // so that it has no connection from before
+		s.master.Exec(t, `kill "$(cat /run/sshd.pid)"`)
+		defer s.master.Exec(t, "/usr/sbin/sshd")
+		s.master.DropSSH(t)
 	}
 	s.Await(t, s.scaleUp(t, h), store.Failed, "Salt master is unreachable from muster")
 	s.wantUntouched(t, h)

@@ -27,12 +27,22 @@ type saltSite struct {
 	via string
 }
 
-// eachTransport runs test with a site for each transport.
-func eachTransport(t *testing.T, l *lab.Lab, master *saltlab.Master, test func(*testing.T, *saltSite)) {
+// eachTransport runs test for each transport, with a cluster and a master of its own.
+func eachTransport(t *testing.T, nodes int, options saltlab.Options, test func(*testing.T, *saltSite)) {
 	t.Logf("real Salt: %v", saltlab.Real())
+	t.Parallel()
 	for _, via := range []string{"api", "ssh"} {
-		t.Run(via, func(t *testing.T) { test(t, newSite(t, l, master, via)) })
+		t.Run(via, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t, lab.Options{Nodes: nodes, Slurm: &lab.Slurm{}})
+			test(t, newSite(t, l, saltlab.Start(t, l, options), via))
+		})
 	}
+}
+
+// covers reports whether to run a case that the everyday suite runs over one transport only.
+func (s *saltSite) covers(everyday string) bool {
+	return s.via == everyday || lab.Long() || saltlab.Real()
 }
 
 func newSite(t testing.TB, l *lab.Lab, master *saltlab.Master, via string) *saltSite {
@@ -88,6 +98,10 @@ func (s *saltSite) nodeFinding(t testing.TB, name, address string) *lab.Host {
 
 func (s *saltSite) scaleUp(t testing.TB, hosts ...*lab.Host) int64 {
 	return s.Launch(t, "/api/v1/pools/gpu/scale-up", map[string][]string{"hosts": names(hosts)})
+}
+
+func (s *saltSite) scaleDown(t testing.TB, hosts ...*lab.Host) int64 {
+	return s.Launch(t, "/api/v1/pools/gpu/scale-down", map[string][]string{"hosts": names(hosts)})
 }
 
 func names(hosts []*lab.Host) (names []string) {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"strings"
 	"time"
 )
 
@@ -53,10 +54,11 @@ var (
 	saltVersion    = regexp.MustCompile(`^[0-9]{4}(\.[0-9]+)?$`)
 )
 
-// Validate reports every mistake in the section.
+// Validate tidies the words in the section, and reports every mistake.
 func (s *Salt) Validate() error {
 	var errs []error
 	bad := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
+	s.Master, s.Transport = strings.TrimSpace(s.Master), strings.ToLower(strings.TrimSpace(s.Transport))
 
 	if _, err := netip.ParseAddr(s.Master); s.Master == "" {
 		bad("salt.master is missing: give the master's name or address as the nodes reach it")

@@ -116,14 +116,25 @@ func (m *Master) Running(ctx context.Context, jid string, ids []string) ([]strin
 	}), nil
 }
 
-// Kill kills the job's process on these minions, and returns those that said
-// they did. On a minion without psutil, commands that the job started live on.
-func (m *Master) Kill(ctx context.Context, jid string, ids []string) ([]string, error) {
-	if err := checkIDs(ids); err != nil || len(ids) == 0 {
-		return nil, err
+// Kill kills the job's process on these minions, and returns those that did not
+// confirm it. On a minion without psutil, commands that the job started live on.
+func (m *Master) Kill(ctx context.Context, jid string, ids []string) (unconfirmed []string, err error) {
+	if err := checkIDs(ids); err != nil {
+		return ids, err
 	}
-	replies, err := m.via.ask(ctx, ids, 3*time.Second, "saltutil.kill_job", jid)
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(asText(replies[id]), "Signal ") }), err
+	unconfirmed = slices.Clone(ids)
+	// Salt gives up halfway if one of the job's commands ends while it is killing them.
+	for try := 0; try < 3 && len(unconfirmed) > 0; try++ {
+		replies, err := m.via.ask(ctx, unconfirmed, 3*time.Second, "saltutil.kill_job", jid)
+		if err != nil {
+			return unconfirmed, err
+		}
+		unconfirmed = slices.DeleteFunc(unconfirmed, func(id string) bool {
+			// "" is "no such job", which at first may also mean that it is still starting.
+			return strings.HasPrefix(asText(replies[id]), "Signal ") || try > 0 && string(replies[id]) == `""`
+		})
+	}
+	return unconfirmed, nil
 }
 
 // excerpt makes outside text fit in a message: one line, of bounded length.

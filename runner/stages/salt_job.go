@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -232,103 +231,4 @@ func (f *saltFunction) publish(ctx context.Context, job salt.Job, targets []jobT
 	_ = record(jid) // fails only if ctx has ended, which follow deals with
 	targets[0].step.Note("published Salt job %s", jid)
 	return targets
-}
-
-const (
-	// jobOutage is how long the master may be out of reach before a job's outcome is unknown.
-	jobOutage = 2 * time.Minute
-	// askEvery is how often minions without a result are asked whether they are
-	// still at work. One that twice running does not say so is silent.
-	askEvery = 4 * time.Second
-)
-
-// followedJob is a published job and the targets that have not answered yet.
-type followedJob struct {
-	master *salt.Master
-	job    salt.Job
-	jid    string
-	open   []jobTarget
-
-	asked  time.Time
-	misses map[string]int
-}
-
-func (j *followedJob) follow(ctx context.Context) {
-	j.asked, j.misses = time.Now(), map[string]int{}
-	heard := time.Now()
-	for pause := 100 * time.Millisecond; len(j.open) > 0; pause = min(pause*3/2, 5*time.Second) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			j.interrupt(ctx)
-			return
-		}
-		switch err := j.collect(ctx); {
-		case err == nil:
-			heard = time.Now()
-		case ctx.Err() != nil:
-		case !refusal.Is(err, refusal.Unavailable) || time.Since(heard) > jobOutage:
-			settle(j.open, runner.Unknown(fmt.Sprintf("the result of Salt job %s cannot be read; try `salt-run jobs.lookup_jid %[1]s` on the master. %v", j.jid, err)))
-			return
-		}
-	}
-}
-
-// collect settles the targets that have answered or are silent.
-func (j *followedJob) collect(ctx context.Context) error {
-	// Ask first: a minion that is no longer at work then has its result in the cache.
-	if time.Since(j.asked) > askEvery {
-		j.asked = time.Now()
-		running, err := j.master.Running(ctx, j.jid, minionsOf(j.open))
-		if err != nil {
-			return err
-		}
-		for _, target := range j.open {
-			j.misses[target.Minion]++
-		}
-		for _, id := range running {
-			j.misses[id] = 0
-		}
-	}
-	results, err := j.master.Results(ctx, j.jid, j.job)
-	if err != nil {
-		return err
-	}
-	j.open = slices.DeleteFunc(j.open, func(target jobTarget) bool {
-		result, answered := results[target.Minion]
-		switch {
-		case answered:
-			fmt.Fprintln(target.step.Output(), result.Output)
-			if *target.outcome = runner.Done(""); result.Failure != "" {
-				*target.outcome = runner.Failedf("%s", result.Failure)
-			}
-		case j.misses[target.Minion] > 1:
-			*target.outcome = runner.Failedf("the minion %s is silent: it gave no result for Salt job %s, and does not say that it is running it. Check that salt-minion runs there and reaches the master", target.Minion, j.jid)
-		default:
-			return false
-		}
-		return true
-	})
-	return nil
-}
-
-// interrupt kills the job after a cancel or a timeout. On a handover it leaves it running.
-func (j *followedJob) interrupt(ctx context.Context) {
-	settle(j.open, runner.Failed(context.Cause(ctx)))
-	if !runner.Stopping(ctx) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	killed, err := j.master.Kill(ctx, j.jid, minionsOf(j.open))
-	for _, target := range j.open {
-		switch {
-		case err != nil:
-			target.step.Note("Salt job %s could not be stopped and may still be running: %v", j.jid, err)
-		case slices.Contains(killed, target.Minion):
-			target.step.Note("killed Salt job %s; a command that it had started may still be running", j.jid)
-		default:
-			target.step.Note("the minion did not confirm that it stopped Salt job %s, which may still be running", j.jid)
-		}
-	}
 }
