@@ -23,7 +23,7 @@ func (b *Bot) steerVerbs() []verb {
 		{name: "reject", usage: "RUN [REASON]", example: "12 not during the deadline", about: "refuse an approval",
 			words: many, options: []string{"number"}, do: b.reject},
 		{name: "pause", usage: "[REASON]", example: "storage incident", about: "let no run start another stage", words: many, do: b.pause},
-		{name: "resume", about: "end a pause", do: b.resume},
+		{name: "resume", about: "end a pause", effect: changesState, do: b.resume},
 	}
 }
 
