@@ -127,12 +127,9 @@ func (d *Document) decodeMap(node *yaml.Node, path string, to reflect.Value) {
 	to.Set(reflect.MakeMap(to.Type()))
 	for _, pair := range d.Pairs(node, path) {
 		key, value := reflect.New(to.Type().Key()).Elem(), reflect.New(to.Type().Elem()).Elem()
-		// An entry with nothing under it still exists, so it is never nil.
-		switch value.Kind() {
-		case reflect.Pointer:
+		// An entry with nothing under it still exists, so its pointer is not nil.
+		if value.Kind() == reflect.Pointer {
 			value.Set(reflect.New(value.Type().Elem()))
-		case reflect.Interface:
-			value.Set(reflect.ValueOf(""))
 		}
 		if expected := setScalar(key, pair.Key.Value); expected != "" {
 			d.mismatch(pair.Key, "a key of "+path, expected)

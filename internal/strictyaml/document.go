@@ -53,7 +53,7 @@ func Normalize(text string) string {
 	if decoded, _, err := transform.String(unicode.BOMOverride(transform.Nop), text); err == nil {
 		text = decoded
 	}
-	return strings.ReplaceAll(text, "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 }
 
 // Parse reads one YAML document. It returns a refusal only when decoding cannot

@@ -65,7 +65,7 @@ func TestValuesMeanWhatWasTyped(t *testing.T) {
 		"logins: {bare: }":          {Logins: map[string]*login{"bare": {}}},
 		"tags: #the list\n  - a":    {Tags: []string{"a"}},
 		"extra: [7, 1.5, true, 1.10, 0644, 1e3, '7', 2027-01-02, {k: }]": {
-			Extra: []any{7, 1.5, true, "1.10", "0644", "1e3", "7", "2027-01-02", map[string]any{"k": ""}},
+			Extra: []any{7, 1.5, true, "1.10", "0644", "1e3", "7", "2027-01-02", map[string]any{"k": nil}},
 		},
 		"logins:\n  a: &base {user: root, port: 22}\n  b: {port: 2222, <<: *base}": {
 			Logins: map[string]*login{"a": {"root", 22}, "b": {"root", 2222}},
@@ -142,6 +142,8 @@ func TestAKeyIndentedTooFarIsToldWhereItBelongs(t *testing.T) {
 
 func TestSyntaxErrorsGiveAFixAndQuoteNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
+		"```yaml\nname: hunter2":         "Remove the ``` lines",
+		"name:\u00a0hunter2\ncount: 1":   "non-breaking space",
 		"logins:\n\ta: hunter2":          "line 2: This is not valid YAML (found character that cannot start any token). Indent with spaces",
 		"name: hunter2: x":               `line 1: This is not valid YAML (mapping values are not allowed in this context). Check the indentation, and quote`,
 		"count: 1\nname: \"hunter2\\q\"": "single quotes",

@@ -51,6 +51,10 @@ func (d *Document) syntaxProblem(text string, err error) Problem {
 		fix = "Save the file as UTF-8 text."
 	case strings.Contains(cause, "tab character") || strings.HasPrefix(strings.TrimLeft(d.line(line), " "), "\t"):
 		fix = "Indent with spaces, not tabs."
+	case strings.HasPrefix(d.line(line), "```"):
+		fix = "Remove the ``` lines that were copied with the text."
+	case strings.Contains(d.line(line-1)+d.line(line), "\u00a0"):
+		fix = "This line or the one before holds a non-breaking space. Type an ordinary space in its place."
 	case strings.Contains(cause, "mapping values are not allowed"):
 		fix = `Check the indentation, and quote a value that contains ": ".`
 	case strings.Contains(cause, "unknown escape"):

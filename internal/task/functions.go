@@ -25,9 +25,11 @@ import (
 const (
 	plainFunctions = `upper lower title trim trimAll trimPrefix trimSuffix trunc substr nospace contains hasPrefix hasSuffix
 		quote squote cat snakecase camelcase kebabcase split splitList toString toStrings sortAlpha
-		default empty coalesce toJson toRawJson b64enc sha1sum sha256sum base dir ext clean isAbs
-		regexQuoteMeta semverCompare kindIs list first last rest initial append prepend concat reverse compact has chunk
+		toJson toRawJson b64enc sha1sum sha256sum base dir ext clean isAbs
+		regexQuoteMeta semverCompare list first last rest initial append prepend concat reverse compact has chunk
 		dict pick omit`
+	// Only these accept a key that the values leave blank.
+	testingFunctions    = `default empty coalesce kindIs eq ne`
 	lookupFunctions     = `hasKey get dig`
 	integerFunctions    = `add add1 sub mul div mod max min`
 	arithmeticFunctions = `addf subf mulf divf maxf minf floor ceil int int64 float64`
@@ -73,7 +75,8 @@ func (o *output) functions() template.FuncMap {
 		functions[name] = available[name]
 	}
 	for names, check := range map[string]guard{
-		plainFunctions + " shellQuote keys uniq print println html js urlquery eq ne lt le gt ge": nil,
+		plainFunctions + " shellQuote keys uniq print println html js urlquery lt le gt ge": needValues,
+		testingFunctions:                 nil,
 		arithmeticFunctions:              needNumbers,
 		integerFunctions:                 needWholeNumbers,
 		countingFunctions:                limitCount,
@@ -152,7 +155,11 @@ func convertArgs(function reflect.Type, given []any) ([]reflect.Value, error) {
 		value := reflect.ValueOf(arg)
 		number, isNumber := numeric(arg)
 		switch {
-		case value.IsValid() && value.Type().AssignableTo(want):
+		case arg == nil && want.Kind() == reflect.Interface:
+			args[i] = reflect.Zero(want)
+		case arg == nil:
+			return nil, errBlank
+		case value.Type().AssignableTo(want):
 			args[i] = value
 		case want.Kind() == reflect.String && (isNumber || value.Kind() == reflect.Bool):
 			args[i] = reflect.ValueOf(fmt.Sprint(arg))
@@ -163,6 +170,13 @@ func convertArgs(function reflect.Type, given []any) ([]reflect.Value, error) {
 		}
 	}
 	return args, nil
+}
+
+func needValues(args []reflect.Value) error {
+	if slices.ContainsFunc(args, func(arg reflect.Value) bool { return arg.Interface() == nil }) {
+		return errBlank
+	}
+	return nil
 }
 
 // needNumbers refuses what sprig would take for 0, and reads 010 as ten.
@@ -216,7 +230,7 @@ func limitProduct(args []reflect.Value) error {
 	if sizes[len(sizes)-1]*sizes[len(sizes)-2] > maxWork {
 		return errTooMuchWork
 	}
-	return nil
+	return needValues(args)
 }
 
 var decimal = regexp.MustCompile(`^[-+]?\d+(\.\d+)?$`)
@@ -259,6 +273,8 @@ func equal(a, b any) bool {
 	switch a := a.(type) {
 	case string:
 		return a == b
+	case nil:
+		return b == nil || b == ""
 	case bool:
 		spelled, ok := strictyaml.ParseBool(fmt.Sprint(b))
 		return ok && spelled == a

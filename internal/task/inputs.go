@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -77,7 +78,8 @@ func decodeInput(doc *strictyaml.Document, pair strictyaml.Pair) Input {
 	doc.Decode(pair.Value, "inputs."+pair.Key.Value, &file)
 	in := Input{Name: pair.Key.Value, Description: file.Description, Required: file.Default == nil, Choices: file.Choices, Example: file.Example}
 	if file.Default != nil {
-		in.Default = *file.Default
+		choice, _ := findFold(in.Choices, *file.Default)
+		in.Default = cmp.Or(choice, *file.Default)
 	}
 	if file.Required != nil {
 		in.Required = *file.Required
@@ -162,7 +164,7 @@ func inputsBlock(template string) string {
 	}
 	for line := range strings.Lines(template) {
 		content := strings.TrimSpace(line)
-		indent := len(line) - len(strings.TrimLeft(line, " "))
+		indent := len(line) - len(strings.TrimLeft(line, " \t\u00a0"))
 		filler := content == "" || content[0] == '#' || content == "---"
 		if !filler && indent <= margin {
 			if inside {

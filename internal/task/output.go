@@ -28,6 +28,7 @@ const (
 
 var (
 	errTooMuchWork = errors.New("the template does too much work: shorten its loops and lists")
+	errBlank       = errors.New(`a key used here has nothing after it in the values: fill it in, or write "" if it is meant to be empty`)
 	errTooLong     = fmt.Errorf("the template gives more than %d bytes: move large content to the files folder", strictyaml.MaxBytes)
 )
 
@@ -64,6 +65,10 @@ func (o *output) Write(p []byte) (int, error) {
 	line, literal := o.textLines[&p[0]]
 	if literal {
 		o.line = line
+	} else if string(p) == "<no value>" {
+		// This is how the template package prints a null. Printing nothing instead
+		// would turn /opt/{{ .name }} into /opt/.
+		return 0, errBlank
 	}
 	for piece := range bytes.Lines(p) {
 		if last := &o.origins[len(o.origins)-1]; *last == 0 && len(bytes.TrimSpace(piece)) > 0 {

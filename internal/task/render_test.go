@@ -30,7 +30,7 @@ network: {filepath: "https://example.org/app.jar"}
 
 func TestTemplatesKeepValuesAsTypedAndStillCompute(t *testing.T) {
 	for template, want := range map[string]string{
-		`{{ .version }} {{ .mode }} {{ .commit }} [{{ .blank }}]`:                                        "1.10 0644 1234e56 []",
+		`{{ .version }} {{ .mode }} {{ .commit }} [{{ .blank | default "" }}{{ range .blank }}x{{ end }}]`: "1.10 0644 1234e56 []",
 		`{{ .network.filepath | upper }}`:                                                                "HTTPS://EXAMPLE.ORG/APP.JAR",
 		`{{ add .port 1 }} {{ add .month 2 }} {{ mulf .ratio .version }}`:                                "8081 10 0.55",
 		`{{ if and .enabled (gt .port 1024) (lt .version 2) }}y{{ end }}`:                                "y",
@@ -56,6 +56,11 @@ func TestTemplatesKeepValuesAsTypedAndStillCompute(t *testing.T) {
 func TestATemplateNeverGuesses(t *testing.T) {
 	for template, want := range map[string]string{
 		"\n{{ .network.filpath }}":     `line 2: .network.filpath has no value. Did you mean "filepath"?`,
+		"\nrm -r /opt/{{ .blank }}":    "line 2: a key used here has nothing after it",
+		`{{ quote .blank }}`:           "nothing after it",
+		`{{ upper .blank }}`:           "nothing after it",
+		`{{ printf "%v" .blank }}`:     "nothing after it",
+		"inputs:\n\ta: {default: 1}":   "Indent with spaces",
 		`{{ .inputs.x }}`:              "Declare it under inputs",
 		`docker ps -f '{{.Names}}'`:    "braces that the command itself needs",
 		`{{ index .users "eve" }}`:     `no entry "eve"`,
@@ -114,7 +119,7 @@ func TestARenderPastItsTimeIsStopped(t *testing.T) {
 const declared = `inputs:
 # a comment at the margin
   word: {default: "{{ .version }}"}
-  size: {choices: [small, very large], default: small}
+  size: {choices: [small, very large], default: Small}
 
   note: {required: false}
   who:
@@ -212,6 +217,7 @@ func TestInputsAreFoundHoweverTheFileWasSaved(t *testing.T) {
 	for _, template := range []string{
 		"\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n"),
 		"---\n# why\n" + clean,
+		strings.ReplaceAll(clean, "\n", "\r"),
 		"{{- $x := 1 }}\n" + clean,
 		"  " + strings.ReplaceAll(clean, "\n", "\n  "),
 		strings.Replace(clean, "inputs:", `"inputs" : # what to pass`, 1),
