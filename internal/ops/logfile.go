@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/store"
@@ -45,13 +43,6 @@ func (o *Ops) writeLogFile(ctx context.Context, run store.Run) error {
 		return err
 	}
 	out := bufio.NewWriter(file)
-	err = o.follow(ctx, EventsRequest{RunID: RunID{run.ID}}, func(event store.Event) error {
-		for _, line := range progress.Lines(event) {
-			if _, err := fmt.Fprintf(out, "%s run %d %s\n", event.Time.UTC().Format(time.RFC3339), run.ID, line); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err = o.follow(ctx, EventsRequest{RunID: RunID{run.ID}}, func(event store.Event) error { return progress.WriteLines(out, run.ID, event) })
 	return errors.Join(err, out.Flush(), file.Close())
 }

@@ -1,7 +1,10 @@
 package progress
 
 import (
+	"fmt"
+	"io"
 	"strings"
+	"time"
 
 	"github.com/muster-ops/muster/store"
 )
@@ -34,4 +37,14 @@ func Lines(e store.Event) []string {
 		lines = append(lines, prefix+strings.TrimRight(line, "\r\n"))
 	}
 	return lines
+}
+
+// WriteLines writes an event as a log file has it, each line with its time and run.
+func WriteLines(w io.Writer, run int64, e store.Event) error {
+	for _, line := range Lines(e) {
+		if _, err := fmt.Fprintf(w, "%s run %d %s\n", e.Time.UTC().Format(time.RFC3339), run, line); err != nil {
+			return err
+		}
+	}
+	return nil
 }

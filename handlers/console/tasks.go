@@ -1,0 +1,125 @@
+package console
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/muster-ops/muster/internal/api"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/store"
+)
+
+const starterTask = `taskName: uptime
+executionList:
+  - stage:
+      name: uptime
+      mode: Command
+      type: ExecuteCommand
+      describe:
+        command: uptime
+`
+
+// inputPrefix keeps the fields for a task's inputs apart from the form's own.
+const inputPrefix = "input."
+
+func (s *console) taskRoutes() {
+	s.get("/tasks", "the tasks", func(v *visit) error {
+		return show[store.Page[ops.TaskSummary]](s, v, "tasks", "Tasks")(s.Ops.ListTasks(v.ctx, v.caller, v.paging()))
+	})
+	s.get("/tasks/:name", "a task", func(v *visit) error { return s.showTask(v, taskPage{}) })
+	s.get("/tasks-editor", "write or change a task", s.editor)
+	s.post("/tasks-editor", api.Admin, "check and store a task", s.saveTask)
+	s.post("/tasks/:name/run", api.Operator, "start a task, or show a dry run", s.runTask)
+}
+
+type taskPage struct {
+	ops.TaskDetail
+	Runs []store.Run
+	// Form is what was last sent, and Preview or Refusal what came of it.
+	Form    url.Values
+	Preview *ops.Preview
+	Refusal string
+}
+
+// Value is what an input's field shows.
+func (p taskPage) Value(name, otherwise string) string {
+	if p.Form.Has(inputPrefix + name) {
+		return p.Form.Get(inputPrefix + name)
+	}
+	return otherwise
+}
+
+func (s *console) showTask(v *visit, page taskPage) (err error) {
+	if page.TaskDetail, err = s.Ops.GetTask(v.ctx, v.caller, ops.Named{Name: v.param("name")}); err != nil {
+		return err
+	}
+	runs, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Task: page.Name, Paging: store.Paging{Limit: 10}})
+	page.Runs = runs.Items
+	return show[taskPage](s, v, "task", page.Name)(page, err)
+}
+
+func (s *console) runTask(v *visit) error {
+	request := ops.RunRequest{Task: v.param("name"), Inputs: map[string]string{}, Hosts: strings.Fields(v.form.Get("hosts")), Once: v.once()}
+	for field := range v.form {
+		if name, isInput := strings.CutPrefix(field, inputPrefix); isInput {
+			request.Inputs[name] = v.form.Get(field)
+		}
+	}
+	page := taskPage{Form: v.form}
+	var err error
+	if v.form.Has("start") {
+		if err = v.toRun(s.Ops.StartRun(v.ctx, v.caller, request)); err == nil {
+			return nil
+		}
+	} else {
+		page.Preview = &ops.Preview{}
+		*page.Preview, err = s.Ops.DryRun(v.ctx, v.caller, request)
+	}
+	if refusal.Is(err, refusal.Invalid) {
+		page.Preview, page.Refusal, err = nil, err.Error(), nil
+		v.c.Status(400)
+	}
+	if err != nil {
+		return err
+	}
+	return s.showTask(v, page)
+}
+
+type editorPage struct {
+	ops.TaskRequest
+	Problems []string
+}
+
+// Lines numbers the editor's gutter.
+func (p editorPage) Lines() int { return strings.Count(p.Template, "\n") + 1 }
+
+func (s *console) editor(v *visit) error {
+	page := editorPage{TaskRequest: ops.TaskRequest{Template: starterTask}}
+	if name := v.c.Query("name"); name != "" {
+		found, err := s.Ops.GetTask(v.ctx, v.caller, ops.Named{Name: name})
+		if err != nil {
+			return err
+		}
+		if page.Name, page.Template, page.Values = found.Name, found.Template, found.Values; found.BuiltIn {
+			page.Name = "my-" + found.Name
+		}
+	}
+	return render(s, v, "editor", "Edit a task", page)
+}
+
+// saveTask shows the editor again, with everything typed, if the task is not stored.
+func (s *console) saveTask(v *visit) error {
+	unix := strings.NewReplacer("\r\n", "\n") // as browsers send every text area
+	page := editorPage{TaskRequest: ops.TaskRequest{
+		Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: unix.Replace(v.form.Get("template")), Values: unix.Replace(v.form.Get("values")),
+	}}
+	stored, err := s.Ops.PutTask(v.ctx, v.caller, page.TaskRequest)
+	if err == nil {
+		return v.goTo("/tasks/" + url.PathEscape(stored.Name))
+	}
+	explained := s.Explain(err)
+	v.c.Status(explained.Status())
+	page.Problems = strings.Split(explained.Text, "\n")
+	return render(s, v, "editor", "Edit a task", page)
+}
