@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 
@@ -40,6 +41,12 @@ func loadTrust(options Options) (trust, error) {
 			return t, refusal.Invalid.Errorf("the host CA %.40q is not an SSH public key. Give the text of the CA's .pub file", text)
 		}
 		t.authorities = append(t.authorities, key)
+	}
+	for _, name := range options.KnownHostsFiles {
+		// The mark would hide the first host, whose key would then be taken on trust.
+		if text, _ := os.ReadFile(name); bytes.HasPrefix(text, []byte("\ufeff")) {
+			return t, refusal.Invalid.Errorf("%s starts with a byte order mark. Save it as UTF-8 without one", name)
+		}
 	}
 	if len(options.KnownHostsFiles) > 0 {
 		var err error

@@ -98,6 +98,8 @@ func TestPool(t *testing.T) {
 				t.Errorf("%s: got %v, want %v", line, err, want)
 			}
 		}
+		_, err := remote.NewPool(knownHosts(t, "\ufeffnode1 "+otherKey))
+		wantError(t, err, nil, "byte order mark")
 	})
 
 	t.Run("certificate authorities vouch for hosts and users", func(t *testing.T) {
