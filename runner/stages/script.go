@@ -79,5 +79,9 @@ func (s *scriptStage) read() (string, error) {
 	if len(text) > maxScriptBytes {
 		return "", fmt.Errorf("%s is larger than %d KiB. Send it with a File stage and run it with a command", s.File, maxScriptBytes>>10)
 	}
-	return strictyaml.Normalize(string(text)), nil
+	script := strictyaml.Normalize(string(text))
+	if strings.TrimSpace(script) == "" {
+		return "", fmt.Errorf("%s is empty, so there is nothing to run. Check the copy in %s", s.File, folder)
+	}
+	return script, nil
 }
