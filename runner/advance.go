@@ -34,6 +34,14 @@ type move struct {
 	at position
 }
 
+// has reports whether some host stands at a step in this state.
+func (t *turn) has(state progress.State) bool {
+	return slices.ContainsFunc(t.moves, func(m move) bool {
+		step := m.step(m.at)
+		return step != nil && step.State == state
+	})
+}
+
 // advance decides what happens next. It emits events and prepares jobs.
 func (x *execution) advance(now time.Time) (*turn, error) {
 	x.settleUnknown()

@@ -46,8 +46,10 @@ func (x *execution) syncIfDue(t *turn) (time.Time, error) {
 	}
 	x.syncedAt = t.now
 	status := x.run.Status
-	if slices.ContainsFunc(t.moves, func(m move) bool { step := m.step(m.at); return step != nil && step.State == progress.Running }) {
+	if t.has(progress.Running) {
 		status = store.Running
+	} else if t.has(progress.Waiting) {
+		status = store.Waiting
 	}
 	counts, locks, summary := x.board.Counts(), x.locks(), x.waitingFor(t)
 	if status == x.run.Status && counts == x.run.Counts && locks == x.run.Locks && summary == x.run.Summary {

@@ -19,7 +19,7 @@ const (
 	gridRowsMost  = 100
 	mapHosts      = 2000
 	timelineHosts = 12
-	shownCauses   = 20
+	shownCauses   = 8
 )
 
 func (s *console) runRoutes() {
@@ -53,10 +53,11 @@ func (s *console) runRoutes() {
 // runPage is a run with one page of its grid.
 type runPage struct {
 	ops.RunBoard
-	Approval *store.Approval
-	Causes   []progress.Group
-	Waits    []progress.Group
-	Unknown  []*progress.Host
+	Approval   *store.Approval
+	Causes     []progress.Group
+	MoreCauses int
+	Waits      []progress.Group
+	Unknown    []*progress.Host
 	// Stages is those in the grid, as places in each host's steps.
 	Stages []int
 	Rows   []*progress.Host
@@ -90,7 +91,9 @@ func (s *console) run(v *visit) error {
 	if found.Epoch > 0 {
 		page.Counts = board.Counts() // the record's are up to half a second old
 	}
-	page.Causes, page.Waits = first(board.Groups(progress.Failed, progress.Tolerated), shownCauses), first(board.Groups(progress.Waiting), shownCauses)
+	causes := board.Groups(progress.Failed, progress.Tolerated)
+	page.Causes, page.MoreCauses = first(causes, shownCauses), max(0, len(causes)-shownCauses)
+	page.Waits = first(board.Groups(progress.Waiting), shownCauses)
 	page.Unknown = first(slices.DeleteFunc(slices.Clone(board.Hosts), func(h *progress.Host) bool { return h.Unsettled() == nil }), shownCauses)
 	for i, stage := range board.Stages {
 		if stage.Hosts != "" && (!stage.OnFailure || page.Counts.Failed > 0) {

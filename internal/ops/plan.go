@@ -37,6 +37,8 @@ type order struct {
 	start, stop string
 	// hosts, if set, is the target of each stage that names none, and narrows the others.
 	hosts []string
+	// withoutSalt leaves out a built-in task's Salt stages.
+	withoutSalt bool
 	// fromRepository refuses the kinds that can run code on muster's own machine.
 	fromRepository bool
 	// quiet keeps the run out of Slack.
@@ -149,6 +151,7 @@ func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]s
 		target := strings.Join(stage.Hosts, ",") + "\n" + strings.Join(stage.Groups, ",")
 		switch hosts, known := resolved[target]; {
 		case !stage.OnFailure && (i < from || i >= to), ord.plan.Check && (stage.OnFailure || !planned[i].Checks):
+		case ord.withoutSalt && stage.Mode == "Salt" && runner.TraitsOf(stage.Action).BuiltIn:
 		case known:
 			planned[i].Hosts = hosts
 		case target != "\n":

@@ -130,7 +130,7 @@ func quickCensus(ctx context.Context, c *cluster.Cluster) (cluster.Census, error
 }
 
 func (o *Ops) scaleUpOrder(ctx context.Context, pool *cluster.Pool, census cluster.Census, r ScaleRequest) (order, error) {
-	ord := order{name: scaleUpTask, pool: pool.Name, plan: store.Plan{BuiltIn: true, Success: "joined", NeedsApproval: pool.Approval}}
+	ord := order{name: scaleUpTask, pool: pool.Name, withoutSalt: !pool.UsesSalt(), plan: store.Plan{BuiltIn: true, Success: "joined", NeedsApproval: pool.Approval}}
 	count, err := r.count()
 	if err != nil {
 		return ord, err

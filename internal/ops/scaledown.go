@@ -142,6 +142,9 @@ func (o *Ops) namedMembers(ctx context.Context, roster cluster.Roster, targets [
 func (o *Ops) scaleDownOrder(ctx context.Context, p poolNow, leaving []cluster.Entry, force bool) (order, error) {
 	ord := p.order(scaleDownTask, "removed", leaving)
 	ord.plan.Force = force
+	ord.withoutSalt = !slices.ContainsFunc(leaving, func(e cluster.Entry) bool {
+		return e.Host.Salt != store.HostSalt{} || !e.Host.Node.Changes[cluster.PartSalt].Empty()
+	})
 	ord.plan.Notes = append(ord.plan.Notes, fmt.Sprintf("Leaves %d of the pool's %d nodes.", max(0, p.size-len(leaving)), p.size))
 	if force {
 		ord.plan.Notes = append(ord.plan.Notes, "Forced: jobs on these nodes are ended, not waited for.")

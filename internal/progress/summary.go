@@ -3,6 +3,7 @@ package progress
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/hostlist"
@@ -83,7 +84,7 @@ type Group struct {
 	Stage string `json:"stage"`
 	Undo  bool   `json:"undo,omitempty"`
 	State State  `json:"state"`
-	// Text has "this host" where the hosts' own texts differ only by their names.
+	// Text has "this host" and "ADDRESS" where the hosts' own texts differ only by those.
 	Text  string   `json:"text,omitempty"`
 	Hosts []string `json:"hosts"`
 	// Tail is the end of the first host's output.
@@ -107,6 +108,13 @@ func (g Group) String() string {
 	return line + ": " + g.Text
 }
 
+var address = regexp.MustCompile(`\b\d{1,3}(\.\d{1,3}){3}\b|\[[0-9a-f]*:[0-9a-f:]+\]`)
+
+// impersonal takes out of a text what differs from host to host for the same cause.
+func impersonal(text, host string) string {
+	return address.ReplaceAllString(strings.ReplaceAll(text, host, "this host"), "ADDRESS")
+}
+
 // Groups folds the steps and rollbacks that are in one of the states.
 func (b *Board) Groups(states ...State) []Group {
 	type likeness struct {
@@ -120,7 +128,7 @@ func (b *Board) Groups(states ...State) []Group {
 			if step == nil || step.State != state {
 				return
 			}
-			like := likeness{step.Stage, strings.ReplaceAll(step.Text, host.Name, "this host"), undo}
+			like := likeness{step.Stage, impersonal(step.Text, host.Name), undo}
 			i, found := seen[like]
 			if !found {
 				seen[like] = len(groups)
