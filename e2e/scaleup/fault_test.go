@@ -30,7 +30,7 @@ func faults() []fault {
 			printf '#!/bin/sh\nexec /usr/sbin/munged --key-file /etc/munge/other.key\n' | install /dev/stdin /usr/local/sbin/munged`),
 			[]string{"munge key did not take effect", "--key-file"}},
 		{"skew", func(t testing.TB, _ cluster, h *lab.Host) { h.SkewClock(t, 10*time.Minute) }, []string{"clock skew", "ahead of", "ntp"}},
-		{"ctlport", func(t testing.TB, _ cluster, h *lab.Host) { h.BlockOut(t, 6817) }, []string{"cannot reach slurmctld", "Open TCP port 6817"}},
+		{"ctlport", func(t testing.TB, _ cluster, h *lab.Host) { h.Bhold(t, 6817) }, []string{"cannot reach slurmctld", "Open TCP port 6817"}},
 		{"nodeport", func(t testing.TB, _ cluster, h *lab.Host) { h.BlockIn(t, 6818) }, []string{"cannot reach slurmd", "Open TCP port 6818"}},
 		{"version", script(":"), []string{"version mismatch", "22.05", "24.11", "Install"}},
 		{"check", script("rmdir /scratch"), []string{`check "scratch" failed`, "No such file", "ls /scratch"}},
@@ -166,10 +166,9 @@ func TestNodeStaysClosedWhenItsRollbackCannotReachIt(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{Nodes: 1}, "tasks: {scaleUp: ours}")
 	h := c.Lab.Nodes[0]
-	// Every SSH connection to the host is reset from a moment after this stage has failed.
-	const lockOut = `  - stage: {name: lock out, mode: Command, type: ExecuteCommand, idempotent: true, describe: {command: "[ -e /shared/go ] || { touch /shared/held-node1; sleep 600; }"}}` + "\n"
-	builtIn := c.CLI(t, "task", "show", "scale-up").Stdout
-	c.AddTask(t, "ours", strings.Replace(builtIn, "  - stage: {name: checks", lockOut+"  - stage: {name: checks", 1), "")
+	const hold = `  - stage: {name: hold, mode: Command, type: ExecuteCommand, idempotent: true, describe: {command: "[ -e /shared/go ] || { touch /shared/held-node1; sleep 600; }"}}` + "\n"
+	builtIn := c.builtInTask(t)
+	c.AddTask(t, "ours", strings.Replace(builtIn, "  - stage: {name: checks", hold+"  - stage: {name: checks", 1), "")
 	id := c.scaleUp(t)
 	c.awaitHeld(t, "node1")
 	h.Exec(t, "mv /root/.ssh/authorized_keys /root/keys")

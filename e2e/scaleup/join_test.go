@@ -126,13 +126,14 @@ func TestBlankHostInstallsFromTheMirror(t *testing.T) {
 
 func TestStaticNodesJoinBehindTheSameGate(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release lab.Release) {
-		c := newCluster(t, lab.Options{Nodes: 5, Release: release, Slurm: &lab.Slurm{Without: []string{"MaxNodeCount", "TreeWidth", "SlurmctldParameters"}}},
+		c := newCluster(t, lab.Options{Nodes: 5, Release: release, Slurm: &lab.Slurm{Without: []string{"TreeWidth", "SlurmctldParameters"}}},
 			"static: true", `checks: [{name: good, command: "[ ! -e /bad ]"}]`)
 		nodes := c.Lab.Nodes
 		c.ctl.StopSlurmctld(t)
 		for i, state := range []string{"UNKNOWN", "DOWN", "FUTURE", "DOWN"} {
 			c.ctl.Exec(t, `sed -i "/^NodeSet/i NodeName=$1 NodeAddr=$2 Feature=pool State=$3" `+lab.SlurmConf, nodes[i].Name, nodes[i].Address, state)
 		}
+		c.ctl.Exec(t, "sed -i /MaxNodeCount/d "+lab.SlurmConf)
 		c.ctl.StartSlurmctld(t)
 		nodes[3].Exec(t, "touch /bad")
 		before := footprint(t, nodes[3])
@@ -209,7 +210,7 @@ func TestOrdinaryLoginsWorkThroughSudoAndACommandPrefix(t *testing.T) {
 func TestPoolRunsTheSitesOwnTaskOnlyIfItKeepsTheGate(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{Nodes: 1}, "tasks: {scaleUp: ours}")
-	builtIn := site.Decode[ops.TaskDetail](t, c.Do(t, "GET", "/api/v1/tasks/scale-up", nil)).Template
+	builtIn := c.builtInTask(t)
 	const testJob = "  - stage: {name: test job, mode: Slurm, type: TestJob}\n"
 
 	c.AddTask(t, "ours", strings.Replace(builtIn, testJob, "", 1), "")

@@ -99,6 +99,11 @@ func (c cluster) member(t testing.TB, name string) store.Node {
 	return site.Decode[store.Host](t, c.Do(t, "GET", "/api/v1/hosts/"+name, nil)).Node
 }
 
+func (c cluster) builtInTask(t testing.TB) string {
+	t.Helper()
+	return site.Decode[ops.TaskDetail](t, c.Do(t, "GET", "/api/v1/tasks/scale-up", nil)).Template
+}
+
 func (c cluster) pool(t testing.TB) ops.PoolInfo {
 	t.Helper()
 	list, err := api.ListPools.Call(t.Context(), c.Client, ops.None{})

@@ -97,11 +97,7 @@ func (j *Join) StartSlurmd(ctx context.Context) error {
 	if j.Facts.Systemd {
 		actions = append(actions, node.WriteFile(j.unitFile()))
 	}
-	for _, file := range []string{j.Setup.LogFile, j.Setup.PIDFile} {
-		if dir := path.Dir(j.onNode(file)); path.IsAbs(dir) {
-			actions = append(actions, node.MakeDirs("root", dir))
-		}
-	}
+	actions = append(actions, node.MakeDirs("", path.Dir(j.onNode(j.Setup.LogFile)), path.Dir(j.onNode(j.Setup.PIDFile))))
 	start := slurmdService(append([]string{j.Facts.Slurmd}, j.options()...)...).Start()
 	_, err = j.Change(ctx, PartSlurmd, append(actions, start)...)
 	return err

@@ -37,14 +37,14 @@ func WriteSecret(f File) Action {
 	}
 }
 
-// MakeDirs makes folders that are missing. They are not reverted.
+// MakeDirs makes folders that are missing, and gives them all to owner unless
+// that is empty. It is not reverted.
 func MakeDirs(owner string, paths ...string) Action {
-	var script strings.Builder
-	for _, path := range paths {
-		quoted := shell.Quote(path)
-		fmt.Fprintf(&script, "[ -d %s ] || { mkdir -p %[1]s; chown %s %[1]s; }\n", quoted, shell.Quote(owner+":"))
+	script := command(append([]string{"mkdir", "-p"}, paths...)...)
+	if owner != "" {
+		script += command(append([]string{"chown", owner + ":"}, paths...)...)
 	}
-	return Action{script: script.String()}
+	return Action{script: script}
 }
 
 func (f File) put() string {

@@ -19,7 +19,11 @@ const taskOwner = "task"
 
 // slurmPause spaces the looks at something in Slurm that has taken this long so far.
 func slurmPause(since time.Time) time.Duration {
-	return min(max(time.Since(since)/10, time.Second), 30*time.Second)
+	const soon = 5 * time.Second
+	if time.Since(since) < soon {
+		return time.Second
+	}
+	return min(max(time.Since(since)/10, soon), 30*time.Second)
 }
 
 // onNode is what the kinds that act on a host's Slurm node have in common.

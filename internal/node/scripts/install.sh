@@ -48,7 +48,7 @@ with_apt() {
 	chmod 755 "$work"
 	trap 'rm -rf "$work"; restore /usr/sbin/policy-rc.d' EXIT
 	trap 'exit 1' HUP INT TERM
-	options="-o DPkg::Lock::Timeout=120 -o Acquire::Retries=1 -o Acquire::http::Timeout=10"
+	options="-o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0 -o Acquire::Retries=1 -o Acquire::http::Timeout=10"
 	if [ -n "$apt_mirror" ]; then
 		# The mirror gets lists of its own, so the host's sources stay as they are.
 		echo "$apt_mirror" >"$work/sources.list"
