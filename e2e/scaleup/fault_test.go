@@ -30,7 +30,7 @@ func faults() []fault {
 			printf '#!/bin/sh\nexec /usr/sbin/munged --key-file /etc/munge/other.key\n' | install /dev/stdin /usr/local/sbin/munged`),
 			[]string{"munge key did not take effect", "--key-file"}},
 		{"skew", func(t testing.TB, _ cluster, h *lab.Host) { h.SkewClock(t, 10*time.Minute) }, []string{"clock skew", "ahead of", "ntp"}},
-		{"ctlport", func(t testing.TB, _ cluster, h *lab.Host) { h.Bhold(t, 6817) }, []string{"cannot reach slurmctld", "Open TCP port 6817"}},
+		{"ctlport", func(t testing.TB, _ cluster, h *lab.Host) { h.BlockOut(t, 6817) }, []string{"cannot reach slurmctld", "Open TCP port 6817"}},
 		{"nodeport", func(t testing.TB, _ cluster, h *lab.Host) { h.BlockIn(t, 6818) }, []string{"cannot reach slurmd", "Open TCP port 6818"}},
 		{"version", script(":"), []string{"version mismatch", "22.05", "24.11", "Install"}},
 		{"check", script("rmdir /scratch"), []string{`check "scratch" failed`, "No such file", "ls /scratch"}},

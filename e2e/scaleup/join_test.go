@@ -92,7 +92,7 @@ func TestScaleUpsAtOnceShareNoHostAndRefuseWithTheNumbers(t *testing.T) {
 }
 
 func TestSystemdHostIsEnabledOnlyAfterItsTestAndSurvivesAReboot(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		options := lab.Options{Nodes: 2, Node: lab.HostOptions{Systemd: true}, Release: release, Slurm: &lab.Slurm{Conf: []string{"ReturnToService=2"}}}
 		c := newCluster(t, options, `checks: [{name: off, command: "! systemctl is-enabled slurmd && systemctl is-active slurmd && [ $MUSTER_HOST = node1 ]"}]`)
 		good, bad := c.Lab.Nodes[0], c.Lab.Nodes[1]
@@ -111,7 +111,7 @@ func TestSystemdHostIsEnabledOnlyAfterItsTestAndSurvivesAReboot(t *testing.T) {
 }
 
 func TestBlankHostInstallsFromTheMirror(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian13, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Release: release})
 		c.Configure(t, poolConfig("packages: [lsof]", `mirror: {apt: "deb [trusted=yes] `+c.Lab.Mirror(t, release)+` ./"}`))
 		c.Crash(t)
@@ -125,7 +125,7 @@ func TestBlankHostInstallsFromTheMirror(t *testing.T) {
 }
 
 func TestStaticNodesJoinBehindTheSameGate(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 5, Release: release, Slurm: &lab.Slurm{Without: []string{"TreeWidth", "SlurmctldParameters"}}},
 			"static: true", `checks: [{name: good, command: "[ ! -e /bad ]"}]`)
 		nodes := c.Lab.Nodes

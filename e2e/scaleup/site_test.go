@@ -49,6 +49,16 @@ func eachRelease(t *testing.T, test func(*testing.T, lab.Release)) {
 	}
 }
 
+// oneRelease is eachRelease in a long round, and otherwise tests the given release only.
+func oneRelease(t *testing.T, release lab.Release, test func(*testing.T, lab.Release)) {
+	if lab.Long() {
+		eachRelease(t, test)
+		return
+	}
+	t.Parallel()
+	test(t, release)
+}
+
 // add brings a host into the lab and the pool's group.
 func (c cluster) add(t testing.TB, options lab.HostOptions) *lab.Host {
 	t.Helper()

@@ -142,7 +142,7 @@ func TestClusterIsReadFromChatAndTheCommandLine(t *testing.T) {
 	c.CLI(t, "node", "node1").Want(t, 0, "nap")
 	c.CLI(t, "node", "node9").Want(t, 4, "no node")
 	c.CLI(t, "queue").Want(t, 0, "alice", "RUNNING", "node1")
-	c.CLI(t, "submit", "--", "id").Want(t, 4, "unixUser")
+	c.CLI(t, "submit", "--", "id").Want(t, 3, "unixUser")
 	info := site.Decode[ops.ClusterInfo](t, c.Do(t, "GET", "/api/v1/slurm/info", nil))
 	if want := (ops.PartitionInfo{Name: "main", State: "UP", Default: true, Busy: 1, Unavailable: 2, Running: 1}); info.Partitions[0] != want {
 		t.Errorf("the cluster is %+v", info)
@@ -197,6 +197,9 @@ func TestTaskDrainsWaitsAndResumesOnlyItsOwn(t *testing.T) {
 func TestTaskSubmitsOnceAndReportsTheJobsEnd(t *testing.T) {
 	t.Parallel()
 	for _, release := range []lab.Release{lab.Debian12, lab.Debian13} {
+		if release != lab.DefaultRelease() && !lab.Long() {
+			continue
+		}
 		t.Run(string(release), func(t *testing.T) {
 			t.Parallel()
 			c := newCluster(t, release, 1, lab.Slurm{}, plain)

@@ -116,6 +116,7 @@ func (a *app) submitCommand() *cobra.Command {
 	cmd := onCluster(&req.OnCluster, &cobra.Command{
 		Use: "submit FILE | -- COMMAND...", Short: "Submit a Slurm job as your own Unix account",
 		Example: "  muster submit train.sh --gpus 2\n  muster submit --partition batch -- nvidia-smi -L",
+		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch dash := cmd.ArgsLenAtDash(); {
 			case dash == 0 && len(args) > 0:
