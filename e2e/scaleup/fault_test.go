@@ -47,6 +47,8 @@ func TestEachFaultFailsItsHostAloneAndIsNamedWithItsFix(t *testing.T) {
 		const prepare = "mkdir -p /scratch /usr/share/zoneinfo/Asia; [ -e /usr/share/zoneinfo/Asia/Shanghai ] || echo zone >/usr/share/zoneinfo/Asia/Shanghai"
 		healthy := c.Lab.Nodes[0]
 		healthy.Exec(t, prepare)
+		// With the port that stands for srun's dropped, the test job has to be a batch job.
+		healthy.BlockOut(t, 50999)
 		before := map[string]string{}
 		for _, f := range faults() {
 			options := lab.HostOptions{Name: f.name}
@@ -63,6 +65,7 @@ func TestEachFaultFailsItsHostAloneAndIsNamedWithItsFix(t *testing.T) {
 		id := c.scaleUp(t, "nodes")
 		c.Await(t, id, store.Failed, "1 joined, 12 failed")
 		c.wantServing(t, healthy)
+		site.WantText(t, c.ctl.Exec(t, "scontrol -o show job | grep JobName=muster-node1"), "BatchFlag=1", "COMPLETED")
 		site.WantText(t, healthy.Exec(t, "readlink /etc/localtime"), "Asia/Shanghai")
 		for _, f := range faults() {
 			t.Run(f.name, func(t *testing.T) {

@@ -151,13 +151,15 @@ func TestClusterIsReadFromChatAndTheCommandLine(t *testing.T) {
 
 func TestDoctorNamesWhatEachClusterAndPoolLacks(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "", 1, lab.Slurm{Accounting: true}, func(*lab.Lab) string {
-		return "clusters: {main: {controller: ctl, loginHosts: [node1]}, far: {controller: gone}}\n" + pool +
+	c := newCluster(t, "", 1, lab.Slurm{Accounting: true}, func(l *lab.Lab) string {
+		enter := strings.Join(l.Controller.Command(t.Context()).Args, " ")
+		return "clusters: {main: {controller: ctl, loginHosts: [node1]}, far: {controller: gone}, near: {local: true, commandPrefix: '" + enter + "'}}\n" + pool +
 			"  big: {cluster: main, group: big, partition: huge, features: [big], gres: 'gpu:8'}\n" +
 			"  old: {cluster: main, group: old, partition: main, static: true}\n"
 	})
 	c.AddHosts(t, "old", c.Lab.Add(t, lab.HostOptions{Name: "old1"}))
 	c.CLI(t, "health").Want(t, 2, "far, main")
+	c.CLI(t, "nodes", "--cluster", "near").Want(t, 0, "node1")
 	c.CLI(t, "health", "--cluster", "main").Want(t, 0, "slurmdbd answers", "login host node1")
 
 	c.ctl.Exec(t, `kill "$(pidof -s slurmdbd)"; while pidof slurmdbd; do sleep 0.1; done`)

@@ -72,7 +72,8 @@ func (j *Join) Test(ctx context.Context) (string, error) {
 		Node: j.Name(), Partition: j.Pool.Partition, User: who.User, Account: who.Account, QOS: who.QOS,
 		GPUs: slurm.GPUs(j.Pool.Gres), Command: node.IdentityCommand, Want: j.Facts.Identity,
 		// Behind a command prefix, srun may sit in a container that no node can reach.
-		Batch: j.Firewalled || j.Pool.Slurm.Settings.CommandPrefix != "",
+		// Through a slow prolog it would hold one of the controller's few SSH sessions.
+		Batch: j.Firewalled || j.Setup.Prolog || j.Pool.Slurm.Settings.CommandPrefix != "",
 	})
 }
 

@@ -143,11 +143,21 @@ func (m *Member) StopSlurmd(ctx context.Context, why string) error {
 // Leave undoes all that is recorded of a join, and makes the host a spare again.
 // The Salt master's key for it is not among that.
 func (m *Member) Leave(ctx context.Context, why string) error {
+	// Once our slurmd has been stopped, another machine may have taken the name.
+	ours := m.Changed(PartSlurmd)
+	if !ours {
+		var err error
+		if ours, err = m.Pool.Slurm.Withheld(ctx, m.Name()); err != nil {
+			return err
+		}
+	}
 	if err := m.StopSlurmd(ctx, why); err != nil {
 		return err
 	}
-	if err := m.Pool.Slurm.Retire(ctx, m.Name(), m.Owner(), why); err != nil {
-		return err
+	if ours {
+		if err := m.Pool.Slurm.Retire(ctx, m.Name(), m.Owner(), why); err != nil {
+			return err
+		}
 	}
 	for _, part := range slices.Backward(slices.Sorted(maps.Keys(m.Host.Node.Changes))) {
 		if _, err := m.Revert(ctx, part); err != nil {

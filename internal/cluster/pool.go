@@ -82,11 +82,11 @@ type Setup struct {
 	Controllers, Aliases     []string
 	ControllerPort, NodePort int
 	// SrunPort is one of the ports on which srun listens for a node.
-	SrunPort          int
-	MaxNodes          int
-	User              string
-	UserID, MungeID   int
-	Munge, Configless bool
+	SrunPort                  int
+	MaxNodes                  int
+	User                      string
+	UserID, MungeID           int
+	Munge, Configless, Prolog bool
 	// KeyFile and ConfFile are paths on the controller, and LogFile and PIDFile on a node.
 	KeyFile, ConfFile, LogFile, PIDFile string
 	Clock                               node.Clock
@@ -113,7 +113,7 @@ func (p *Pool) Setup(ctx context.Context) (Setup, error) {
 	}
 	setup := Setup{
 		ClusterName: conf.Name, Release: conf.Release, ControllerPort: conf.ControllerPort, NodePort: conf.NodePort,
-		SrunPort: conf.SrunPort(), MaxNodes: conf.MaxNodes(), User: conf.User, UserID: conf.UserID, MungeID: conf.MungeID, Munge: conf.UsesMunge(), Configless: conf.Configless(),
+		SrunPort: conf.SrunPort(), MaxNodes: conf.MaxNodes(), User: conf.User, UserID: conf.UserID, MungeID: conf.MungeID, Munge: conf.UsesMunge(), Configless: conf.Configless(), Prolog: conf.HasProlog(),
 		KeyFile: cmp.Or(p.Slurm.Settings.KeyFile, conf.KeyFile()), ConfFile: conf.Setting("SLURM_CONF"),
 		LogFile: conf.Setting("SlurmdLogFile"), PIDFile: conf.Setting("SlurmdPidFile"),
 		Clock: node.ReadClock(conf.Clock, conf.Asked, conf.Answered), PartitionLines: conf.PartitionLines(p.Needs()),

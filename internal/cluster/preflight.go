@@ -95,7 +95,7 @@ func (j *Join) checkSpare() error {
 		{"sackd", "is a Slurm login host"},
 	} {
 		if j.Facts.Runs(sign.process) {
-			return fmt.Errorf("this host is not spare: it %s (%s is running). Nothing was changed. Take it out of the group %s, or retire it from that job first",
+			return fmt.Errorf("this host is not spare: it %s (%s is running). Nothing was changed. Take it out of the group %s, or stop %[2]s there if nobody needs it",
 				sign.means, sign.process, j.Pool.Group)
 		}
 	}

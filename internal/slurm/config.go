@@ -63,6 +63,11 @@ func (c Config) Configless() bool {
 	return slices.Contains(list(strings.ToLower(c.Setting("SlurmctldParameters"))), "enable_configless")
 }
 
+// HasProlog reports whether a script of the site's runs before each job.
+func (c Config) HasProlog() bool {
+	return c.Setting("Prolog")+c.Setting("Prolog[0]")+c.Setting("PrologSlurmctld")+c.Setting("PrologSlurmctld[0]") != ""
+}
+
 // MaxNodes is how many node records the controller has room for.
 func (c Config) MaxNodes() int { return number(c.Setting("MaxNodeCount")) }
 

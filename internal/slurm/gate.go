@@ -175,18 +175,32 @@ func (c *Cluster) Admit(ctx context.Context, name string) error {
 
 // Gated reads a node, and fails unless its gate is closed.
 func (c *Cluster) Gated(ctx context.Context, name string) (*Node, error) {
+	node, closed, err := c.nodeAndGate(ctx, name)
+	if err == nil && (node == nil || !closed) {
+		return nil, fmt.Errorf("someone removed the node %s or its reservation %s while it was being tested. Run this again", name, GateName(name))
+	}
+	return node, err
+}
+
+// Withheld reports whether muster keeps a node from users, with its gate or a reason of its own.
+func (c *Cluster) Withheld(ctx context.Context, name string) (bool, error) {
+	node, closed, err := c.nodeAndGate(ctx, name)
+	if err != nil || node == nil {
+		return closed, err
+	}
+	_, ours := ReasonOwner(node.Reason)
+	return closed || ours, nil
+}
+
+func (c *Cluster) nodeAndGate(ctx context.Context, name string) (node *Node, closed bool, err error) {
 	if err := CheckName(name); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	out, err := c.call(ctx, "read Slurm node "+name, showNode(name), showGate(name))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	node := findNode(out[0], name)
-	if node == nil || gateClosed(name, "", out[1]) != nil {
-		return nil, fmt.Errorf("someone removed the node %s or its reservation %s while it was being tested. Run this again", name, GateName(name))
-	}
-	return node, nil
+	return findNode(out[0], name), gateClosed(name, "", out[1]) == nil, nil
 }
 
 // AwaitRegistration waits for a slurmd to register for the node, and returns its

@@ -52,8 +52,9 @@ as() {
 }
 `
 
-// callTimeout outlasts the ten seconds that Slurm's tools take to give up on a controller.
-const callTimeout = time.Minute
+// callTimeout is only for a hang: Slurm's tools give up on a controller in ten
+// seconds, and a call may first have to wait its turn behind those of other nodes.
+const callTimeout = 3 * time.Minute
 
 // separator stands between the outputs of a script's parts.
 const separator = "--8<-- muster"
