@@ -122,9 +122,9 @@ func (s *Step) execOnce(ctx context.Context, name string, command remote.Command
 	if err := context.Cause(ctx); err != nil {
 		return Result{}, err
 	}
-	s.exposed = true
 	output := s.newOutputLog(name, s.stored[name])
 	exit, err := l.journal.Exec(ctx, s.commandID(), command, output)
+	s.exposed = s.exposed || !errors.Is(err, remote.ErrNotStarted)
 	kept, logged := output.finish(err == nil)
 	if s.stored == nil {
 		s.stored = map[string]int{}
