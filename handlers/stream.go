@@ -64,7 +64,7 @@ func SendEvents[Item any](r *Router, c *fiber.Ctx, open func(context.Context) (i
 		}()
 		writeEvents(w, events)
 		cancel()
-		for range events { //nolint:revive // unblocks the encoder, and waits for it
+		for range events { // unblocks the encoder, and waits for it
 		}
 	})
 	return nil

@@ -181,7 +181,7 @@ func (t *tracker) stream(ctx context.Context) error {
 	news := t.listen(ctx)
 	defer func() {
 		stop()
-		for range news { //nolint:revive // unblocks the listener, and waits for it
+		for range news { // unblocks the listener, and waits for it
 		}
 	}()
 	redraw, poll := time.NewTicker(redrawEvery), time.NewTicker(pollEvery)
