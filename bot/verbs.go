@@ -23,6 +23,7 @@ func (b *Bot) allVerbs() []verb {
 		b.runVerbs(),
 		b.steerVerbs(),
 		b.catalogueVerbs(),
+		b.triggerVerbs(),
 		[]verb{{name: "help", usage: "[VERB]", example: "run", about: "list the commands, or explain one", effect: readsOnly, words: 1, do: b.help}},
 	)
 }

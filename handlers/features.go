@@ -6,6 +6,7 @@ func features() []Mount {
 		serviceRoutes,
 		gslaveRoutes,
 		inventoryRoutes,
+		triggerRoutes,
 		metricsRoute,
 		runRoutes,
 		catalogueRoutes,

@@ -42,6 +42,8 @@ func (a *app) commands() []section {
 			a.hostCommand(),
 			a.inventoryCommand(),
 			a.taskCommand(),
+			a.scheduleCommand(),
+			a.hookCommand(),
 			a.credentialCommand(),
 			a.secretCommand(),
 			a.tokenCommand(),

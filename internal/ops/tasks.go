@@ -124,6 +124,7 @@ func (o *Ops) DeleteTask(ctx context.Context, c Caller, r Named) (None, error) {
 			// One line for each kind of thing that can name a task.
 			for _, unused := range []func(context.Context, string) error{
 				o.taskNotInPools,
+				o.taskNotTriggered,
 				o.taskNotRunning,
 			} {
 				if err := unused(ctx, r.Name); err != nil {

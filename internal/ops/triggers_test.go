@@ -1,0 +1,356 @@
+package ops_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/fleet"
+	"github.com/muster-ops/muster/internal/githook"
+	"github.com/muster-ops/muster/internal/lab/gitlabdouble"
+	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/runner/stages"
+	"github.com/muster-ops/muster/store"
+	"github.com/muster-ops/muster/store/docdb"
+	"github.com/muster-ops/muster/store/docdb/docdbtest"
+)
+
+// triggerRig is a replica with no engine, so its runs stay queued. Tests call
+// the passes themselves, with a time of their choosing.
+type triggerRig struct {
+	*ops.Hooks
+	t     testing.TB
+	store *store.Store
+}
+
+var triggerAdmin = ops.Caller{Actor: store.Actor{ID: "ann"}, Grants: []store.Grant{{Role: store.Admin}}}
+
+func newTriggerRig(t testing.TB, db docdb.DB, settings string) triggerRig {
+	r := triggerRig{t: t}
+	file := filepath.Join(t.TempDir(), "muster.yaml")
+	r.must(os.WriteFile(file, []byte("slack: {botToken: xoxb-1, signingSecret: s}\n"+settings), 0o600))
+	cfg, err := config.Load(file)
+	r.must(err)
+	r.store, err = store.Open(t.Context(), db, "a key for these tests")
+	r.must(err)
+	r.must(r.store.Hosts().Put(t.Context(), store.Host{Hostname: "n1", Groups: []string{"nodes"}}))
+	r.must(r.store.Hosts().Put(t.Context(), store.Host{Hostname: "ctl"}))
+	r.must(r.store.Tasks().Put(t.Context(), store.Task{Name: "deploy", Template: commandTask("n1", "")}))
+	site := &stages.Site{Config: cfg, Store: r.store, Fleet: fleet.New(r.store, nil, false), Log: slog.New(slog.DiscardHandler)}
+	r.Hooks, err = ops.New(site, stages.Table(site), "").Hooks()
+	r.must(err)
+	return r
+}
+
+func commandTask(host, more string) string {
+	return "executionList:\n  - stage: {name: s, hosts: [" + host + "], mode: Command, type: ExecuteCommand, describe: {command: id}" + more + "}\n"
+}
+
+func (r triggerRig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r triggerRig) runs() []store.Run {
+	runs, err := r.store.Runs().List(r.t.Context(), store.Query{})
+	r.must(err)
+	return runs
+}
+
+// wantNotices takes a part of each notice so far.
+func (r triggerRig) wantNotices(parts ...string) {
+	r.t.Helper()
+	notices, err := r.store.Notices().List(r.t.Context(), store.Query{})
+	if !slices.EqualFunc(notices, parts, func(n store.Notice, part string) bool { return strings.Contains(n.Text, part) }) {
+		r.t.Errorf("notices are %+v (%v), want %q", notices, err, parts)
+	}
+}
+
+func (r triggerRig) receive(hook gitlabdouble.Hook) (ops.Receipt, error) {
+	body, _ := json.Marshal(hook.Body)
+	headers := hook.Headers()
+	return r.ReceiveGitLab(r.t.Context(), func(name string) string {
+		if at := slices.Index(headers, name); at >= 0 {
+			return headers[at+1]
+		}
+		return ""
+	}, body)
+}
+
+// deliver sends a hook, lets the worker have it, and checks what became of it.
+func (r triggerRig) deliver(hook gitlabdouble.Hook, want string) string {
+	r.t.Helper()
+	receipt, err := r.receive(hook)
+	r.must(err)
+	r.wantResult(receipt.Delivery, time.Now(), want)
+	return receipt.Delivery
+}
+
+func (r triggerRig) wantResult(id string, now time.Time, want string) {
+	r.t.Helper()
+	r.must(r.Work(r.t.Context(), now))
+	d, err := r.GetDelivery(r.t.Context(), triggerAdmin, ops.DeliveryID{ID: id})
+	if got := ops.DeliverySummary(d); err != nil || !strings.Contains(got, want) {
+		r.t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+}
+
+func (r triggerRig) replay(id, want string) {
+	r.t.Helper()
+	d, err := r.ReplayDelivery(r.t.Context(), triggerAdmin, ops.DeliveryID{ID: id})
+	r.must(err)
+	r.wantResult(d.ID, time.Now(), want)
+}
+
+const deployRule = "hooks:\n  - {provider: gitlab, project: infra/site, task: deploy"
+
+var (
+	slurmChange = gitlabdouble.Files{"slurm/slurm.conf": "1"}
+	docsChange  = gitlabdouble.Files{"README": "2"}
+)
+
+// withAndWithoutAPI runs a test with an API token and with only the webhook's secret.
+func withAndWithoutAPI(t *testing.T, rules string, test func(r triggerRig, g *gitlabdouble.GitLab, api bool)) {
+	for _, api := range []bool{true, false} {
+		t.Run(fmt.Sprint("api=", api), func(t *testing.T) {
+			g, section := gitlabdouble.New(t), "gitlab: {secret: "+gitlabdouble.Secret+"}\n"
+			if api {
+				section = g.Config()
+			}
+			test(newTriggerRig(t, docdbtest.SQLite(t), section+rules), g, api)
+		})
+	}
+}
+
+func TestOlderCommitIsNeverDeployedOverANewer(t *testing.T) {
+	withAndWithoutAPI(t, deployRule+"}", func(r triggerRig, g *gitlabdouble.GitLab, _ bool) {
+		first := g.Push("main", docsChange)
+		firstID := r.deliver(first, "run 1")
+		r.deliver(first, "it repeats")
+		r.deliver(first.ViaGroup(), "it repeats")
+		second, third, fourth := g.Push("main", docsChange), g.Push("main", docsChange), g.Push("main", docsChange)
+		fourthID := r.deliver(fourth, "run 2")
+		r.deliver(second, "moved on")
+		r.deliver(third, "moved on")
+		r.replay(firstID, "moved on")
+		r.replay(fourthID, "run 3")
+		r.deliver(g.Rewind("main", first.SHA), "run 4") // a deliberate way back
+		var statuses []store.Status
+		for _, run := range r.runs() {
+			statuses = append(statuses, run.Status)
+		}
+		if fmt.Sprint(statuses) != "[cancelled cancelled cancelled queued]" {
+			r.t.Errorf("newer pushes did not replace the waiting runs: %v", statuses)
+		}
+	})
+}
+
+func TestPathsCoverEverythingSinceTheLastPushSeen(t *testing.T) {
+	withAndWithoutAPI(t, deployRule+", paths: [slurm/**]}", func(r triggerRig, g *gitlabdouble.GitLab, api bool) {
+		quiet := g.Push("main", docsChange)
+		r.deliver(quiet, "none of its paths")
+		r.deliver(g.Push("main", slices.Concat([]gitlabdouble.Files{slurmChange}, slices.Repeat([]gitlabdouble.Files{docsChange}, 20))...), "run 1")
+		g.Push("main", gitlabdouble.Files{"slurm/lost": "its webhook never came"})
+		r.deliver(g.Push("main", docsChange), "run 2")
+		r.deliver(g.Rewind("main", quiet.SHA), "run 3")
+		r.deliver(g.Push("main", slices.Repeat([]gitlabdouble.Files{docsChange}, 21)...), map[bool]string{true: "none of its paths", false: "run 4"}[api])
+	})
+}
+
+func TestOnlyTheRightEventsStartRuns(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+deployRule+", branches: [release/*], tags: [v*]}\n  - {provider: gitlab, project: 42, event: pipeline, task: deploy}")
+	push := g.Push("main", docsChange)
+	r.deliver(push, "no rule")
+	r.deliver(g.Push("release/1", docsChange), "run 1")
+	r.deliver(g.Rewind("release/1", ""), "deleted")
+	r.deliver(gitlabdouble.Tag("v1", push.SHA), "run 2")
+	r.deliver(gitlabdouble.Tag("release/1", push.SHA), "no rule")
+	r.deliver(gitlabdouble.Hook{Body: map[string]any{"object_kind": "merge_request", "object_attributes": map[string]any{"source": map[string]any{}}}}, "merge_request")
+	r.deliver(gitlabdouble.Pipeline(7, push.SHA, "running", "push"), "only one that succeeded")
+	r.deliver(gitlabdouble.Pipeline(7, push.SHA, "success", "push"), "run 3")
+	r.deliver(gitlabdouble.Pipeline(7, push.SHA, "success", "push"), "it repeats")
+	r.deliver(gitlabdouble.Pipeline(6, push.SHA, "success", "push"), "moved on")
+	r.deliver(gitlabdouble.Pipeline(8, push.SHA, "success", "external"), "muster's own")
+	r.deliver(gitlabdouble.Pipeline(9, push.SHA, "success", "merge_request_event"), "merge request's")
+	plan, err := r.store.PlanOf(t.Context(), r.runs()[1])
+	if _, ref, sha := githook.CommitOf(plan.Env); err != nil || ref != "v1" || sha != push.SHA {
+		t.Errorf("the tag's run is for %s at %s (%v)", ref, sha, err)
+	}
+	r.must(r.CleanUp(t.Context(), time.Now()))
+	kept, _ := r.store.Deliveries().Count(t.Context(), store.Query{})
+	r.must(r.CleanUp(t.Context(), time.Now().AddDate(0, 0, 31)))
+	if left, err := r.store.Deliveries().Count(t.Context(), store.Query{}); kept != 12 || left != 0 {
+		t.Errorf("clean-up left %d and then %d deliveries (%v)", kept, left, err)
+	}
+}
+
+func TestRepositoryTaskStaysWithinItsRule(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+"hooks: [{provider: gitlab, project: 42, branches: ['*'], tags: ['*'], taskFile: ci/site.yaml, valuesFile: ci/values.yaml, groups: nodes}]")
+	task := func(text string) gitlabdouble.Files { return gitlabdouble.Files{"ci/site.yaml": text} }
+	r.deliver(g.Push("main", task(commandTask("{{ .host }}", ""))), "does not have the file ci/values.yaml")
+	good := g.Push("main", gitlabdouble.Files{"ci/values.yaml": "host: n1"})
+	r.deliver(good, "site: run 1")
+	r.deliver(g.Push("topic", docsChange), "not protected")
+	r.deliver(gitlabdouble.Tag("v1", good.SHA), "not protected")
+	r.deliver(g.Push("main", task(commandTask("ctl", ""))), "ctl is outside")
+	r.deliver(g.Push("main", task(commandTask("n1", ", secrets: [root]"))), `asks for the secret "root"`)
+	r.deliver(g.Push("main", task("executionList: [stage: {name: s, hosts: n1, mode: Ansible, type: Playbook, describe: {content: '[]'}}]")), "own machine")
+	r.wantNotices("muster hook replay", "not protected", "not protected", "outside", "secret", "own machine")
+
+	g.Fail(502)
+	id := r.deliver(g.Push("main", task(commandTask("n1", ""))), "pending. GitLab answered 502")
+	later := r.deliver(g.Push("main", docsChange), "pending")
+	g.Fail(0)
+	r.wantResult(id, time.Now().Add(time.Minute), "run 2")
+	r.wantResult(later, time.Now(), "run 3")
+}
+
+func TestMissedPushIsCaughtUpOnce(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+deployRule+", branches: ['m*'], paths: [slurm/**]}")
+	catchUp := func(wantRuns int) {
+		t.Helper()
+		for range 2 {
+			r.must(r.CatchUp(t.Context()))
+		}
+		if r.must(r.Work(t.Context(), time.Now())); len(r.runs()) != wantRuns {
+			t.Fatalf("%d runs, want %d", len(r.runs()), wantRuns)
+		}
+	}
+	catchUp(0)
+	g.Push("main", docsChange)
+	catchUp(0)
+	missed := g.Push("main", slurmChange)
+	catchUp(1)
+	r.deliver(missed, "came already")
+	catchUp(1)
+}
+
+func TestStatusOutlastsAnOutageAndNeverFailsARun(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+deployRule+"}")
+	first := g.Push("main", docsChange)
+	r.deliver(first, "run 1")
+	r.must(r.ReportStatuses(t.Context(), time.Now()))
+	r.deliver(g.Push("main", docsChange), "run 2")
+	if g.Fail(409); r.ReportStatuses(t.Context(), time.Now()) == nil {
+		t.Error("the outage was not reported")
+	}
+	g.Fail(0)
+	r.must(r.ReportStatuses(t.Context(), time.Now()))
+	if got := g.Statuses(first.SHA); len(got) != 2 || got[0].State != "pending" || got[1].State != "canceled" {
+		t.Errorf("got %+v", got)
+	}
+	g.Fail(403)
+	r.deliver(g.Push("main", docsChange), "run 3")
+	r.must(r.ReportStatuses(t.Context(), time.Now()))
+	r.wantNotices("run 2 was not set", "run 3 was not set")
+}
+
+func TestYearOfSchedulesOnTwoReplicasFiresEachDueTimeOnce(t *testing.T) {
+	clocks := map[string]string{"America/New_York": "30 1", "Europe/Berlin": "30 2", "Australia/Lord_Howe": "15 2"}
+	settings := "facts: {refresh: 0s}\nschedules:\n"
+	for zone, clock := range clocks {
+		settings += fmt.Sprintf("  - {name: %s, cron: %s * * *, timezone: %s, task: deploy, maxLate: 8h}\n", filepath.Base(zone), clock, zone)
+	}
+	db := docdbtest.SQLite(t)
+	replicas := []triggerRig{newTriggerRig(t, db, settings), newTriggerRig(t, db, settings)}
+	start := time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+	for now := start; !now.After(start.AddDate(1, 0, 0)); now = now.Add(6 * time.Hour) {
+		var both errgroup.Group
+		if now.Day() == 1 { // a restart
+			replicas[0].must(replicas[0].SyncSchedules(t.Context(), now))
+		}
+		for _, r := range replicas {
+			both.Go(func() error { return r.StartDueSchedules(t.Context(), now) })
+		}
+		replicas[0].must(both.Wait())
+	}
+	days := map[string]int{}
+	for _, run := range replicas[0].runs() {
+		for name := range clocks {
+			var due int64
+			if _, err := fmt.Sscanf(run.Key, "schedule/"+filepath.Base(name)+"/%d", &due); err == nil {
+				zone, _ := time.LoadLocation(name)
+				days[name+time.Unix(due, 0).In(zone).Format(time.DateOnly)]++
+			}
+		}
+	}
+	if runs := len(replicas[0].runs()); len(days) != 3*365 || runs != 3*365 {
+		t.Errorf("%d runs on %d days, want %d of each", runs, len(days), 3*365)
+	}
+	replicas[0].wantNotices()
+}
+
+func TestScheduleSkipsAndSaysWhy(t *testing.T) {
+	r := newTriggerRig(t, docdbtest.SQLite(t), "schedules: [{name: night, cron: 0 2 * * *, task: deploy}]")
+	ctx := t.Context()
+	at := func(day, hour, wantRuns int) {
+		t.Helper()
+		if r.must(r.StartDueSchedules(ctx, time.Date(2020, 1, day, hour, 0, 0, 0, time.UTC))); len(r.runs()) != wantRuns {
+			t.Fatalf("day %d: %d runs, want %d", day, len(r.runs()), wantRuns)
+		}
+	}
+	set := func(id int64, status store.Status) {
+		_, err := r.store.UpdateRun(ctx, id, func(run *store.Run) error {
+			run.Status, run.Epoch = status, 1
+			return nil
+		})
+		r.must(err)
+	}
+	r.must(r.SyncSchedules(ctx, time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)))
+	at(1, 9, 0) // down all night
+	at(2, 3, 1)
+	set(1, store.Running)
+	at(3, 2, 1)
+	at(4, 2, 1) // the same cause is not reported again
+	set(1, store.Succeeded)
+	at(7, 2, 2)
+	if at(7, 4, 2); r.runs()[1].Status != store.Cancelled {
+		t.Errorf("a run that could not begin in time is %s", r.runs()[1].Status)
+	}
+	r.must(r.store.SetPause(ctx, store.Pause{Paused: true}))
+	at(8, 2, 2)
+	r.must(r.store.SetPause(ctx, store.Pause{}))
+	_, err := r.PauseSchedule(ctx, triggerAdmin, ops.Named{Name: "night"})
+	r.must(err)
+	r.must(r.SyncSchedules(ctx, time.Now()))
+	at(9, 2, 2)
+	r.wantNotices("7h0m0s late", "last run, 1, is not over", "missed its times from 2020-01-05", "muster is paused")
+}
+
+// BenchmarkDeliveries stores distinct pushes from 64 senders, durably.
+func BenchmarkDeliveries(b *testing.B) {
+	for name, open := range map[string]func(testing.TB) docdb.DB{"sqlite": docdbtest.SQLite, "mongodb": docdbtest.Mongo} {
+		b.Run(name, func(b *testing.B) {
+			r := newTriggerRig(b, open(b), "gitlab: {secret: "+gitlabdouble.Secret+"}\n"+deployRule+", tags: ['*']}")
+			var senders errgroup.Group
+			senders.SetLimit(64)
+			b.ResetTimer()
+			for i := range b.N {
+				senders.Go(func() error {
+					_, err := r.receive(gitlabdouble.Tag(fmt.Sprint("v", i), strings.Repeat("a", 40)))
+					return err
+				})
+			}
+			r.must(senders.Wait())
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "deliveries/s")
+			if stored, err := r.store.Deliveries().Count(b.Context(), store.PendingDeliveries()); stored != b.N {
+				b.Errorf("%d of %d stored (%v)", stored, b.N, err)
+			}
+		})
+	}
+}
