@@ -53,7 +53,7 @@ func (l *Lab) Add(t testing.TB, options HostOptions) *Host {
 	h.dir = filepath.Join(l.dir, h.Address)
 	h.link = "v" + h.Address
 	if options.Blank {
-		h.rootfs, h.mirror = provide(t, "blank", string(release)), l.Mirror(t, release)
+		h.rootfs, h.mirror = BlankRoot(t, release), l.Mirror(t, release)
 	} else {
 		h.rootfs = provide(t, "root", string(release))
 	}

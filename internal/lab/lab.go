@@ -140,7 +140,7 @@ func (l *Lab) Listen(t testing.TB, port int) net.Listener {
 // the test ends, and returns its URL. The source line is "deb [trusted=yes] URL ./".
 func (l *Lab) Mirror(t testing.TB, release Release) string {
 	t.Helper()
-	files := http.Dir(provide(t, "blank", string(release)) + ".mirror")
+	files := http.Dir(BlankRoot(t, release) + ".mirror")
 	listener := l.Listen(t, 0)
 	server := &http.Server{Handler: http.FileServer(files), ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // ends with the listener

@@ -87,12 +87,12 @@ tool() {
 	case $1 in
 	mongod) from_conda "$1" mongodb ;;
 	kube-apiserver) from_conda "$1" kubernetes-server ;;
-	etcd | golangci-lint) from_conda "$1" "$1" ;;
+	etcd | golangci-lint | docker-compose) from_conda "$1" "$1" ;;
 	ansible*) from_debian "$1" ansible-core ;;
 	ssh | ssh-* | scp | sftp) from_debian "$1" openssh-client ;;
 	ip) from_debian "$1" iproute2 ;;
 	nft) from_debian "$1" nftables ;;
-	chromium | pdsh | git | curl | tmux) from_debian "$1" "$1" ;;
+	buildah | chromium | pdsh | git | curl | tmux) from_debian "$1" "$1" ;;
 	*) die "$1 is not on PATH" ;;
 	esac
 }

@@ -37,6 +37,12 @@ func Tool(t testing.TB, name string) string {
 	return provide(t, "tool", name)
 }
 
+// BlankRoot returns the folder of a minimal Debian tree, which must not be written to.
+func BlankRoot(t testing.TB, release Release) string {
+	t.Helper()
+	return provide(t, "blank", string(release))
+}
+
 // Unavailable skips a test that this machine cannot run, saying why. Under CI=true it fails it.
 func Unavailable(t testing.TB, format string, args ...any) {
 	t.Helper()
