@@ -26,12 +26,16 @@ const (
 	// hosts do not hold up live ones.
 	dialsAtOnce = 64
 	slowDial    = 2 * time.Second
-	// dialAttempts applies only to a host that hangs up before the key exchange.
-	dialAttempts = 5
+	// Only a host that hangs up is dialled again, and less often once it may
+	// have counted a failed login.
+	dialAttempts  = 5
+	loginAttempts = 3
 )
 
-// errDropped marks a hang-up before any credential was sent.
-var errDropped = errors.New("it closed the connection before the key exchange")
+var (
+	errDropped        = errors.New("it closed the connection before the key exchange")
+	errDroppedInLogin = errors.New("it closed the connection during the login")
+)
 
 // cheapFirst lists the algorithms that x/crypto/ssh deems secure, with those
 // that cost both ends least at the front. The post-quantum exchange leads all the
@@ -79,7 +83,8 @@ func (p *Pool) dial(ctx context.Context, target Target, logIn bool, judge func(s
 	}
 	for attempt := 1; ; attempt++ {
 		made, err = p.dialOnce(ctx, target, jump, logIn, judge)
-		if !errors.Is(err, errDropped) || attempt == dialAttempts {
+		again := errors.Is(err, errDropped) && attempt < dialAttempts || errors.Is(err, errDroppedInLogin) && attempt < loginAttempts
+		if !again {
 			return made, err
 		}
 		if err := sleep(ctx, rand.N(100*time.Millisecond<<attempt)); err != nil {
@@ -157,6 +162,8 @@ func (p *Pool) dialOnce(ctx context.Context, target Target, jump *Conn, logIn bo
 			ErrLoginRefused, target.label(), target.Login.User, strings.TrimPrefix(err.Error(), "ssh: handshake failed: "))
 	case key == nil && isHangUp(err):
 		err = errDropped
+	case isHangUp(err):
+		err = errDroppedInLogin
 	}
 	return nil, unreachable(ctx, loginCtx, target, err)
 }
@@ -216,6 +223,8 @@ func unreachable(ctx, loginCtx context.Context, target Target, err error) error 
 		err, fix = syscall.ECONNREFUSED, "Check that sshd is running and listens on that port"
 	case errors.Is(err, errDropped):
 		fix = "Check that this is sshd's port, and sshd's MaxStartups and log"
+	case errors.Is(err, errDroppedInLogin):
+		fix = "Check the network and sshd's log"
 	}
 	return refusal.Unavailable.Errorf("%s is %w over SSH at %s: %w. %s", target.label(), ErrUnreachable, target.endpoint(), err, fix)
 }

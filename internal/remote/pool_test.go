@@ -166,6 +166,22 @@ func TestPool(t *testing.T) {
 		equal(t, attempts.Load(), 1)
 	})
 
+	t.Run("a login that is cut off is tried again, three times in all", func(t *testing.T) {
+		proxy, target := lab.NewProxy(t, s.host.Address+":22", 10*time.Millisecond), s.target("root")
+		target.Address, target.Port = proxy.Address, proxy.Port
+		for cuts, want := range map[int]error{2: nil, 3: remote.ErrUnreachable} {
+			target.HostKeys = remote.HostKeys{Pin: func(context.Context, string) error {
+				if cuts--; cuts >= 0 {
+					proxy.Drop()
+				}
+				return nil
+			}}
+			if err := dialError(t, remote.Options{}, target); !errors.Is(err, want) {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+	})
+
 	t.Run("a burst of logins and commands stays within sshd's default limits", func(t *testing.T) {
 		s := s.another(t, "default", "MaxStartups 10:30:100", "MaxSessions 10")
 		pool := newPool(t, remote.Options{})

@@ -134,7 +134,7 @@ func openUnchanged(folder, name string, listed fs.FileInfo) (io.ReadCloser, erro
 // inFilesFolder returns the files folder and a task's path relative to it. Open
 // the result through an [os.Root], which also keeps links from leading out.
 func inFilesFolder(site *Site, given string) (folder, name string, err error) {
-	if folder, err = filepath.Abs(cmp.Or(site.Config.FilesDir, filepath.Join(site.Config.DataDir, "files"))); err != nil {
+	if folder, err = filepath.Abs(site.Config.FilesDir); err != nil {
 		return "", "", err
 	}
 	if name = filepath.Clean(given); filepath.IsAbs(name) {
