@@ -82,7 +82,8 @@ func TestLogins(t *testing.T) {
 
 	t.Run("an account without a shell is named", func(t *testing.T) {
 		s.host.AddUser(t, lab.User{Name: "locked"})
-		s.host.Exec(t, "usermod -s /usr/sbin/nologin locked")
+		s.host.WriteFile(t, "/usr/local/bin/nologin", "#!/bin/sh\necho This account is not available.; exit 1\n", 0o755)
+		s.host.Exec(t, "usermod -s /usr/local/bin/nologin locked")
 		conn := s.connect(t, "locked")
 		_, err := conn.Run(t.Context(), script("true"), nil)
 		wantError(t, err, remote.ErrLoginRefused, "not available")
