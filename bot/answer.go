@@ -108,7 +108,7 @@ const internalError markup = "⚠️ muster hit an internal error. Its log has t
 
 // mistake explains a refusal, with how the command was read and how it should look.
 func (b *Bot) mistake(r *request, refused *refusal.Error) message {
-	m := say(escape(refused.Error()))
+	m := say(sentence(refused.Error()))
 	if v := b.verbOf(r); v != nil && slices.Contains([]refusal.Kind{refusal.Invalid, refusal.NotFound}, refused.Kind) {
 		m.mistake = refused.Error()
 		m.footer = markupf("I read: %s\nUsage: %s\nExample: %s", code(joinWords(r.words)), code(v.line(v.usage)), code(v.line(v.example)))

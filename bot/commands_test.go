@@ -56,7 +56,10 @@ func TestReplayDoesNothing(t *testing.T) {
 	start, pause := r.command(operator, "/muster run patch"), r.command(operator, "/muster pause")
 	start.Await(t, "Run 1")
 	pause.Await(t, "is paused")
+	r.ask(limited, "/muster resume", "@"+operator+" paused muster")
 	r.ask(operator, "/muster resume", "not paused")
+	r.root("@" + operator + " paused muster")
+	r.root("@" + operator + " resumed muster")
 	r.stopBot()
 	r.startBot()
 
@@ -87,6 +90,8 @@ func TestListsStayShortAndComplete(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, rigOptions{hosts: "n[0001-1000]"})
 	r.ask(viewer, "/muster hosts", "1001 hosts", "nodes  1000 hosts  n[0001-1000]", "elsewhere")
+	check(t, r.store.Hosts().Insert(t.Context(), store.Host{Hostname: "racked", Labels: map[string]string{"rack": "a1"}}))
+	r.ask(viewer, "/muster hosts rack=a1", "1 host", "racked")
 	r.ask(viewer, "/muster help /Scale-Up", "/scale-up gpu 4")
 	help := r.ask(viewer, "/muster", viewer)
 	for _, v := range r.bot.Load().verbs {
@@ -98,12 +103,17 @@ func TestListsStayShortAndComplete(t *testing.T) {
 
 func TestUnconfirmedCommandAsksBeforeASecondRun(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, rigOptions{})
+	r := newRig(t, rigOptions{config: rigPools})
 	r.addTask("patch", "", "install:")
 	release := r.db.hang(t)
 	first := r.command(operator, "/muster run patch")
 	first.Await(t, "not confirmed")
 	r.ask(operator, "/muster Run  patch", "Start a second run?")
+	r.ask(operator, "/muster submit hostname", "not confirmed", "/muster queue")
+	r.ask(operator, "/muster submit hostname", "Start a second run?", "[Show queue]")
+	if r.command(operator, "/scale-up").Form() == nil {
+		t.Error("the form waited for the store")
+	}
 	release()
 	first.Await(t, "Run 1")
 
@@ -133,6 +143,8 @@ func TestMistakesGetTheNearestNameAndAnExample(t *testing.T) {
 		"/muster runs tsk=patch":         {`"task"`},
 		"/muster resolve 1 succeeded":    {"Name the hosts"},
 		"/muster &lt;!channel&gt; @here": {`"<!channel>"`},
+		"/muster submit “N=1 ./run”":     {"unixUser"},
+		"/muster submit ls gpu=1":        {`"gpus"`},
 		"/scale-up gpo 2":                {`"gpu"`, "/scale-up gpu 4"},
 		"/scale-up gpu 0":                {"1 or more"},
 		"/scale-up gpu 2 n1":             {"not both"},
@@ -147,6 +159,7 @@ func TestFormsStartWhatTypingWould(t *testing.T) {
 	t.Parallel()
 	for _, socket := range []bool{false, true} {
 		t.Run(fmt.Sprint("socket=", socket), func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t, rigOptions{socket: socket})
 			r.addTask("other", "", "install:")
 			r.addTask("patch", "inputs: {version: {required: true}, mode: {default: safe, choices: [safe, fast]}, note: {default: ''}}", "install:")
@@ -165,6 +178,12 @@ func TestFormsStartWhatTypingWould(t *testing.T) {
 			if r.command(operator, "/muster run patch").Form() == nil {
 				t.Error("a task that lacks a required input opened no form")
 			}
+			left := r.command(operator, "/muster form other")
+			left.Age(time.Hour)
+			_, err = left.Submit(nil)
+			check(t, err)
+			r.eventually("a form left open is answered in the channel", func() bool { return r.slack.Calls("chat.postEphemeral") == 1 })
+
 			r.slack.Fail("views.open", slackdouble.Fault{Error: "trigger_expired"})
 			r.ask(operator, "/muster run", "/muster run TASK")
 		})
@@ -182,7 +201,7 @@ func TestSocketModeReconnects(t *testing.T) {
 		r.ask(viewer, "/muster status", "1 active run")
 	}
 	r.click(operator, r.root("[Cancel]"), "Cancel").Await(t, "Run 1 is cancel")
-	r.root("*cancelled*")
+	r.root("*cancelled*", "cancelled by @"+operator)
 	if _, err := r.bot.Load().Receive(slackdouble.Sign("", time.Now()), nil); !refusal.Is(err, refusal.Unauthenticated) {
 		t.Errorf("with no signing secret, HTTP gave %v", err)
 	}

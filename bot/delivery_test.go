@@ -1,12 +1,16 @@
 package bot
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/slack-go/slack"
 
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/slackdouble"
@@ -59,15 +63,15 @@ func TestThousandHostsStayReadableAndHarmless(t *testing.T) {
 	}
 }
 
-func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
+func TestSimultaneousRunsEachEndCorrectly(t *testing.T) {
 	t.Parallel()
-	const runs = 50
-	speed := 20.0
+	runs, each, speed := 12, 10, 20.0
 	if lab.Long() {
-		speed = 1 // Slack's own limits: about three minutes
+		runs, each, speed = 50, 100, 1 // Slack's own limits: about three minutes
 	}
-	r := newRig(t, rigOptions{slack: slackdouble.Options{Speed: speed}, hosts: "n[0001-5000]"})
-	r.addTask("patch", everyHost, "fetch: hold: true", `install: own: true, times: 30, print: "a line of output", fail: "n[0001-0007],n[4901-5000]"`)
+	hosts := func(from, to int) string { return fmt.Sprintf("n[%04d-%04d]", from, to) }
+	r := newRig(t, rigOptions{slack: slackdouble.Options{Speed: speed}, hosts: hosts(1, runs*each)})
+	r.addTask("patch", everyHost, "fetch: hold: true", `install: own: true, times: 30, print: "a line of output", fail: "n[0001-0007],`+hosts((runs-1)*each+1, runs*each)+`"`)
 	all := func(line func(i int) string, want string) {
 		var typing sync.WaitGroup
 		for i := range runs {
@@ -80,7 +84,7 @@ func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
 		}
 		typing.Wait()
 	}
-	start := func(i int) string { return fmt.Sprintf("/muster run patch n[%04d-%04d]", i*100+1, i*100+100) }
+	start := func(i int) string { return "/muster run patch " + hosts(i*each+1, (i+1)*each) }
 
 	release := r.db.hang(t)
 	all(start, "not confirmed")
@@ -89,7 +93,7 @@ func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
 		n, _ := r.store.Runs().Count(t.Context(), store.RunsWithStatus(store.Running))
 		return n == runs
 	})
-	for i := range runs { // once each has its root, all fifty compete for edits
+	for i := range runs { // once each has its root, they all compete for edits
 		r.root(fmt.Sprintf("*Run %d*", i+1))
 	}
 	release = r.db.hang(t)
@@ -103,12 +107,12 @@ func TestFiftyRunsOfAHundredHostsEachEndCorrectly(t *testing.T) {
 
 	r.wantRoots(channel, runs)
 	for i := range runs {
-		state, tally := "succeeded", "100 succeeded"
+		state, tally := "succeeded", fmt.Sprint(each, " succeeded")
 		switch i {
 		case 0:
-			state, tally = "failed", "93 succeeded, 7 failed"
+			state, tally = "failed", fmt.Sprint(each-7, " succeeded, 7 failed")
 		case runs - 1:
-			state, tally = "failed", "0 succeeded, 100 failed"
+			state, tally = "failed", fmt.Sprintf("0 succeeded, %d failed", each)
 		}
 		root := r.root(strings.Fields(start(i))[3], "*"+state+"*", tally, "100%")
 		r.slack.AwaitReply(t, root, state+": "+tally)
@@ -191,16 +195,48 @@ func TestThreadFindsAnotherPlace(t *testing.T) {
 	r.root("Run 4", "*succeeded*")
 }
 
-func TestHopelessThreadIsGivenUpAndHoldsUpNoOther(t *testing.T) {
+func TestRefusedThreadStillShowsTheEndAndHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, rigOptions{})
 	r.addTask("patch", "", "install:")
-	r.slack.Fail(methodPost, slices.Repeat([]slackdouble.Fault{{Error: "an_error_nobody_documented"}}, maxFaults)...)
+	r.slack.Fail(methodPost, slices.Repeat([]slackdouble.Fault{{Error: "an_error_nobody_documented"}}, maxFaults+1)...)
 	r.ask(operator, "/muster run patch", "Run 1")
-	r.awaitDelivery()
+	r.eventually("every refusal is used", func() bool { return r.slack.Calls(methodPost) > maxFaults })
 	r.command(operator, "/muster run patch")
 	r.root("Run 2", "*succeeded*")
-	r.wantRoots(channel, 1)
+	r.root("Run 1", "*succeeded*")
+}
+
+func TestThreadIsGivenUpOnlyOnceItsEndIsShownOrADayOld(t *testing.T) {
+	t.Parallel()
+	o := &outbox{sender: &sender{factor: 1, log: slog.New(slog.DiscardHandler)}}
+	old := time.Now().Add(-keepFor - time.Hour)
+	for name, c := range map[string]struct {
+		run   store.Run
+		shown markup
+		want  bool
+	}{
+		"a long run":       {store.Run{Status: store.Running, Created: old}, "running", false},
+		"an end not shown": {store.Run{Status: store.Failed, Finished: time.Now()}, "running", false},
+		"an end shown":     {store.Run{Status: store.Failed, Finished: time.Now()}, "failed", true},
+		"an old end":       {store.Run{Status: store.Failed, Finished: old}, "", true},
+	} {
+		th := &thread{Thread: store.Thread{Channel: channel, Faults: 100}, run: c.run, shownState: c.shown}
+		check(t, o.refused(th, slack.SlackErrorResponse{Err: "edit_window_closed"}))
+		if th.givenUp() != c.want || !th.restUntil.After(time.Now()) {
+			t.Errorf("%s: given up is %v, and it rests until %v", name, th.givenUp(), th.restUntil)
+		}
+	}
+}
+
+func TestFailingUploadsHoldUpNoMessage(t *testing.T) {
+	t.Parallel()
+	s := &sender{factor: 1, log: slog.New(slog.DiscardHandler), renewed: time.Now().Add(time.Hour), failedUploads: 10}
+	s.methods = map[string]*gate{methodPost: s.newGate(60, 5), methodUpload: s.newGate(60, 5)}
+	_ = s.call(t.Context(), methodUpload, func(context.Context) error { return context.DeadlineExceeded })
+	if s.can(methodUpload) || !s.can(methodPost) {
+		t.Errorf("may upload: %v; may post: %v", s.can(methodUpload), s.can(methodPost))
+	}
 }
 
 func TestChannelArchivedMidRunMovesTheThread(t *testing.T) {

@@ -19,6 +19,7 @@ var (
 	terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[ -/]*[@-~]`)
 	escaper       = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	slackID       = regexp.MustCompile(`^[A-Z][A-Z0-9]+$`)
+	userID        = regexp.MustCompile(`^[UW][A-Z0-9]{6,}$`)
 )
 
 // printable drops colour codes, and the characters that hide or reorder text.
@@ -89,11 +90,20 @@ func codeBlock(text string) markup {
 }
 
 // mention names a user, and notifies them if the message is a new post.
-func mention(userID string) markup {
-	if !slackID.MatchString(userID) {
-		return escape(userID)
+func mention(id string) markup {
+	if !slackID.MatchString(id) {
+		return escape(id)
 	}
-	return markupf("<@%s>", userID)
+	return markupf("<@%s>", id)
+}
+
+// sentence is escape for one of muster's own sentences. If its subject is a
+// Slack user's ID, which no reader would know, that shows as their name.
+func sentence(text string) markup {
+	if subject, rest, _ := strings.Cut(text, " "); userID.MatchString(subject) {
+		return markupf("%s %s", mention(subject), rest)
+	}
+	return escape(text)
 }
 
 func channelLink(channelID string) markup {

@@ -19,7 +19,7 @@ const (
 	idleEvery = 500 * time.Millisecond
 	// storeTimeout bounds a write that records what Slack was just sent.
 	storeTimeout = 5 * time.Second
-	// keepFor is how long a message waits for a channel that refuses the bot.
+	// keepFor is how long a message waits while Slack refuses it.
 	keepFor = 24 * time.Hour
 )
 
@@ -107,7 +107,7 @@ func (o *outbox) pass(ctx context.Context) error {
 			if ctx.Err() != nil || len(errs) > 0 && stopsAll(errs[len(errs)-1]) {
 				return
 			}
-			if t.givenUp() {
+			if t.givenUp() || time.Now().Before(t.restUntil) {
 				continue
 			}
 			if err := errors.Join(step(ctx, t), o.save(ctx, t)); err != nil {
@@ -247,7 +247,7 @@ func (o *outbox) markDelivered(ctx context.Context) error {
 // noticeMessage takes the first notice, and as many more as fit uncut.
 func noticeMessage(notices []store.Notice) (m message, included int) {
 	for _, n := range notices {
-		text := escape(n.Text)
+		text := sentence(n.Text)
 		if time.Since(n.Time) > time.Minute {
 			text += markupf(" (%s)", localTime(n.Time))
 		}

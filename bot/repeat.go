@@ -1,6 +1,7 @@
 package bot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -71,7 +72,8 @@ func (r *request) takeAgain() {
 
 func (b *Bot) notConfirmed(r *request, why markup) message {
 	b.doubted.add(r.digest())
-	return say(markupf("⚠️ %s is *not confirmed*. %s It may or may not take effect, so check `/muster runs` before you repeat it.", code(joinWords(r.words)), why))
+	return say(markupf("⚠️ %s is *not confirmed*. %s It may or may not take effect, so check `/muster %s` before you repeat it.",
+		code(joinWords(r.words)), why, cmp.Or(b.verbOf(r).listedBy, "runs")))
 }
 
 // admit stores a request before it is acted on. It refuses a replay, and reports
@@ -108,10 +110,11 @@ func (b *Bot) confirm(ctx context.Context, r *request) {
 	}
 }
 
-func askBeforeRepeating(r *request) message {
-	m := say(markupf("Your earlier %s was not confirmed, and may have started a run. This one has started nothing. Start a second run?", code(joinWords(r.words))))
+func askBeforeRepeating(r *request, v *verb) message {
+	list := cmp.Or(v.listedBy, "runs")
+	m := say(markupf("Your earlier %s was not confirmed, and may have taken effect. This one has started nothing. Start a second run?", code(joinWords(r.words))))
 	m.buttons = []button{
-		{label: "Show runs", command: []string{"runs"}},
+		{label: "Show " + list, command: []string{list}},
 		{label: "Start it again", command: append([]string{againMark + r.trigger}, r.words...), style: slack.StyleDanger},
 	}
 	return m

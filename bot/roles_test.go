@@ -101,7 +101,7 @@ func TestEveryVerbAndButtonWithEveryRole(t *testing.T) {
 			if a.on != "" && (run.ID == 0 || user == admin) {
 				run = r.runThatIs(a.on)
 			}
-			before := r.runCount()
+			before, audited := r.runCount(), r.auditCount(user)
 			got := r.try(user, a, run)
 			if turnedAway.MatchString(got) == allowed || allowed && !strings.Contains(got, a.shows) {
 				t.Errorf("%s%s as %s: allowed is %v, and the reply is %q", a.line, a.button, user, allowed, got)
@@ -110,8 +110,17 @@ func TestEveryVerbAndButtonWithEveryRole(t *testing.T) {
 			if !allowed && (r.runCount() != before || now.Asked != 0) {
 				t.Errorf("%s%s as %s was refused and yet changed something", a.line, a.button, user)
 			}
+			if !allowed && r.auditCount(user) != audited+1 {
+				t.Errorf("%s%s as %s was refused without one audit entry", a.line, a.button, user)
+			}
 		}
 	}
+}
+
+func (r *rig) auditCount(user string) int {
+	n, err := r.store.Audit().Count(r.t.Context(), store.AuditOfUser(user))
+	check(r.t, err)
+	return n
 }
 
 // runThatIs starts the task of that name for somebody else, and waits for its state.
@@ -140,5 +149,9 @@ func (r *rig) try(user string, a attempt, run store.Run) string {
 	if x.Form() != nil {
 		return ""
 	}
-	return x.Await(r.t).String()
+	// On a busy machine, the outcome comes after a reply that promises it.
+	outcomes := func() []slackdouble.Message {
+		return slices.DeleteFunc(x.Replies(), func(m slackdouble.Message) bool { return m.Shows("will follow here") })
+	}
+	return slackdouble.Await(r.t, outcomes).String()
 }

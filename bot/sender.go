@@ -27,6 +27,11 @@ const (
 	longestBackoff = time.Minute
 )
 
+// growingWait is nothing after no failure, and then doubles from two seconds to half an hour.
+func growingWait(failures int) time.Duration {
+	return min(time.Second<<min(failures, 11), 30*time.Minute) * time.Duration(min(failures, 1))
+}
+
 var errNotSender = errors.New("another replica sends to Slack")
 
 // gate paces calls a little below one of Slack's limits.
@@ -52,6 +57,8 @@ type sender struct {
 	// backoff grows while Slack is down, and no call is made before quietUntil.
 	backoff    time.Duration
 	quietUntil time.Time
+	// failedUploads counts those in a row that got no answer.
+	failedUploads int
 }
 
 func (b *Bot) newSender(ctx context.Context) (*sender, error) {
@@ -127,11 +134,18 @@ func (s *sender) call(ctx context.Context, method string, do func(context.Contex
 		pause := store.SlackPause{Method: method, Until: time.Now().Add(limited.RetryAfter)}
 		s.methods[method].closedUntil = pause.Until
 		return errors.Join(err, s.store.SlackPauses().Put(callCtx, pause))
+	case err != nil && kind == faultPassing && method == methodUpload:
+		// Files go to another host, which a firewall may block while messages pass.
+		s.failedUploads++
+		s.methods[method].closedUntil = time.Now().Add(s.scaled(growingWait(s.failedUploads)))
+		s.log.Warn("cannot upload a file to Slack; it is kept for later", "error", err)
+	case method == methodUpload:
+		s.failedUploads = 0
 	case err != nil && kind == faultPassing:
 		s.backoff = min(max(2*s.backoff, time.Second), longestBackoff)
 		s.quietUntil = time.Now().Add(s.scaled(s.backoff))
 		s.log.Warn("Slack is not answering; messages are kept for later", "method", method, "error", err)
-	case kind == faultSetup && method != methodUpload:
+	case kind == faultSetup:
 		s.quietUntil = time.Now().Add(s.scaled(longestBackoff))
 		s.log.Error("Slack refuses the bot token; messages are kept for later. Run muster doctor", "method", method, "error", err)
 	default:

@@ -18,7 +18,8 @@ const (
 	// closingGrace is how long the last edit waits for the last reply, so that
 	// whoever sees a run end finds the reasons in its thread.
 	closingGrace = 5 * time.Second
-	maxFaults    = 6
+	// maxFaults is how many refusals a thread may have before it can be given up.
+	maxFaults = 6
 )
 
 // thread follows one run.
@@ -42,12 +43,19 @@ type thread struct {
 	shown                    string
 	shownState               markup
 	edited, replied, checked time.Time
+
+	// restUntil holds the thread back after a refusal, unless the run's state changes.
+	restUntil time.Time
+	hopeless  bool
 }
 
 // observe takes the run's latest record.
 func (t *thread) observe(run store.Run) {
 	old := t.run
 	t.changed = t.changed || run.Status != old.Status || run.Epoch != old.Epoch || run.Owner != old.Owner || run.Asked != old.Asked
+	if stateOf(run) != stateOf(old) {
+		t.restUntil = time.Time{}
+	}
 	t.run = run
 }
 
@@ -55,7 +63,11 @@ func (t *thread) finished() bool {
 	return t.Closed && len(t.Files) == 0 && t.run.Status.Final() && t.shownState == stateOf(t.run)
 }
 
-func (t *thread) givenUp() bool { return t.Channel == "" || t.Faults >= maxFaults }
+func (t *thread) longOver() bool {
+	return t.run.Status.Final() && time.Since(t.run.Finished) > keepFor
+}
+
+func (t *thread) givenUp() bool { return t.Channel == "" || t.hopeless }
 
 // catchUp brings the board up to the end of the log. A run that nobody is
 // working on costs no read.
@@ -213,22 +225,24 @@ func (o *outbox) attachFile(ctx context.Context, t *thread) error {
 	if stopsAll(err) {
 		return err
 	}
-	if err != nil && faultOf(err) == faultPassing {
+	if err != nil && faultOf(err) == faultPassing && !t.longOver() {
 		return nil
 	}
 	if err != nil {
-		o.sender.log.Error("Slack refused a file; the app needs the scope files:write", "run", t.Run, "error", err)
+		o.sender.log.Error("Slack did not take a file; it needs the scope files:write, and a route to files.slack.com", "run", t.Run, "error", err)
 	}
 	t.Files, t.unsaved = slices.Delete(t.Files, i, i+1), true
 	return nil
 }
 
 // refused decides where a thread goes after a failed call. It returns only the
-// errors that are not Slack's.
+// errors that are not Slack's. However often a thread is refused, it is tried
+// again, at growing intervals, until the run's end has been shown or is a day old.
 func (o *outbox) refused(t *thread, err error) error {
 	if stopsAll(err) {
 		return err
 	}
+	endShown := t.run.Status.Final() && t.shownState == stateOf(t.run)
 	switch faultOf(err) {
 	case faultPassing, faultSetup:
 		return nil
@@ -241,14 +255,15 @@ func (o *outbox) refused(t *thread, err error) error {
 				return nil
 			}
 		} else {
-			t.Faults = maxFaults
+			t.hopeless = true
 		}
 		t.restart()
 	case faultMessage:
 		t.restart()
 	}
 	t.Faults++
-	t.unsaved = true
+	t.hopeless = t.hopeless || t.Faults >= maxFaults && (endShown || t.longOver())
+	t.unsaved, t.restUntil = true, time.Now().Add(o.scaled(growingWait(t.Faults-1)))
 	o.sender.log.Warn("Slack refused a run's message", "run", t.Run, "error", err, "givenUp", t.givenUp())
 	return nil
 }
@@ -269,5 +284,5 @@ func (o *outbox) fallback(t *thread) string {
 
 // restart tells the run again from the top, under a new root message.
 func (t *thread) restart() {
-	*t = thread{run: t.run, Thread: store.Thread{Run: t.Run, Channel: t.Channel, MovedFrom: t.MovedFrom, MovedWhy: t.MovedWhy, Faults: t.Faults}}
+	*t = thread{run: t.run, hopeless: t.hopeless, Thread: store.Thread{Run: t.Run, Channel: t.Channel, MovedFrom: t.MovedFrom, MovedWhy: t.MovedWhy, Faults: t.Faults}}
 }

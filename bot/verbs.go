@@ -35,6 +35,7 @@ const (
 	// changesState, the zero value, makes a request count once however often it is replayed.
 	changesState effect = iota
 	// startsRun also asks before it repeats a command that was not confirmed.
+	// Typed bare, such a verb starts nothing: it opens a form or is refused.
 	startsRun
 	readsOnly
 )
@@ -54,7 +55,11 @@ type verb struct {
 	// options are the keys that it takes; with anyOption, ops judges them.
 	options   []string
 	anyOption bool
-	do        func(context.Context, command) (message, error)
+	// literal keeps the first word whole though it holds "=", unless it is one of the options.
+	literal bool
+	// listedBy is the verb that shows what this one did, if that is not runs.
+	listedBy string
+	do       func(context.Context, command) (message, error)
 }
 
 // line writes the verb as it is typed.
@@ -90,7 +95,7 @@ func (b *Bot) verbOf(r *request) *verb {
 
 func (b *Bot) changes(r *request) bool {
 	v := b.verbOf(r)
-	return v != nil && v.effect != readsOnly
+	return v != nil && v.effect != readsOnly && (v.effect != startsRun || len(r.words) > 1)
 }
 
 func (b *Bot) noSuchVerb(name string) error {
@@ -117,22 +122,34 @@ func (b *Bot) dispatch(ctx context.Context, r *request, caller ops.Caller) (mess
 	if err != nil {
 		return message{}, err
 	}
-	if v.effect != readsOnly && caller.Is(store.Operator) {
+	if b.changes(r) && caller.Is(store.Operator) {
 		if repeats, err := b.admit(ctx, r, v); err != nil {
 			return message{}, err
 		} else if repeats {
-			return askBeforeRepeating(r), nil
+			return askBeforeRepeating(r, v), nil
 		}
 	}
 	return v.do(ctx, command{arguments: args, caller: caller, once: ops.Once{IdempotencyKey: r.id()}})
 }
 
+// option returns the place of a key among the verb's options, or -1.
+func (v *verb) option(key string) int {
+	return slices.IndexFunc(v.options, func(option string) bool { return strings.EqualFold(option, key) })
+}
+
 // read refuses whatever the verb would otherwise ignore.
 func (v *verb) read(words []string) (arguments, error) {
+	var first []string
+	if v.literal && len(words) > 0 {
+		if key, _, _ := strings.Cut(strings.TrimLeft(words[0], "-"), "="); v.option(key) < 0 {
+			first, words = words[:1], words[1:]
+		}
+	}
 	args, err := parseArguments(words)
 	if err != nil {
 		return args, err
 	}
+	args.words = slices.Concat(first, args.words)
 	if v.words != many && len(args.words) > v.words {
 		return args, refusal.Invalid.Errorf("%q is more than %s takes.", args.words[v.words], v.name)
 	}
@@ -141,7 +158,7 @@ func (v *verb) read(words []string) (arguments, error) {
 	}
 	known := map[string]string{}
 	for key, value := range args.options {
-		i := slices.IndexFunc(v.options, func(option string) bool { return strings.EqualFold(option, key) })
+		i := v.option(key)
 		if i < 0 {
 			return args, refusal.Invalid.Errorf("%s has no option %q.%s", v.name, key, suggest.Hint(key, v.options))
 		}

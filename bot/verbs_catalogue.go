@@ -16,7 +16,7 @@ const hostsInDetail = 20
 
 func (b *Bot) catalogueVerbs() []verb {
 	return []verb{
-		{name: "hosts", usage: "[GROUP | HOSTS]", example: "gpu", about: "list hosts", effect: readsOnly, words: 1, do: b.hosts},
+		{name: "hosts", usage: "[GROUP | HOSTS | LABEL=VALUE]", example: "gpu", about: "list hosts", effect: readsOnly, words: 1, literal: true, do: b.hosts},
 		{name: "tasks", about: "list the stored tasks and their inputs", effect: readsOnly, do: b.tasks},
 		{name: "rebuilt", usage: "HOST [FINGERPRINT]", example: "gpu03", about: "trust a reinstalled host's new SSH and Salt keys", words: 2, do: b.rebuilt},
 	}

@@ -22,7 +22,8 @@ func (b *Bot) slurmVerbs() []verb {
 		{name: "node", usage: "NAME", example: "gpu07", about: "show a node with its jobs and history", effect: readsOnly, words: 1, options: cluster, do: b.node},
 		{name: "queue", usage: "[user=NAME] [partition=NAME]", example: "user=alice", about: "list Slurm's jobs", effect: readsOnly,
 			options: []string{"cluster", "user", "partition"}, do: b.queue},
-		{name: "submit", usage: `"COMMAND" [partition=NAME] [gpus=N] …`, example: `"nvidia-smi -L" gpus=1`, about: "submit a job as your own Unix account", words: 1,
+		{name: "submit", usage: `"COMMAND" [partition=NAME] [gpus=N] …`, example: `"nvidia-smi -L" gpus=1`, about: "submit a job as your own Unix account",
+			effect: startsRun, listedBy: "queue", words: 1, literal: true,
 			options: strings.Fields("cluster name partition account qos dir minutes nodes cpus gpus memoryMB"), do: b.submit},
 		// Nothing is stored of a verb that only reads, and the answer is the caller's alone.
 		{name: "slurm-token", about: "get a short-lived Slurm token, shown only to you", effect: readsOnly, options: cluster, do: b.slurmToken},

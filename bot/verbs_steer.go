@@ -22,8 +22,8 @@ func (b *Bot) steerVerbs() []verb {
 			words: 1, options: []string{"yes", "number"}, do: b.approve},
 		{name: "reject", usage: "RUN [REASON]", example: "12 not during the deadline", about: "refuse an approval",
 			words: many, options: []string{"number"}, do: b.reject},
-		{name: "pause", usage: "[REASON]", example: "storage incident", about: "let no run start another stage", words: many, do: b.pause},
-		{name: "resume", about: "end a pause", effect: changesState, do: b.resume},
+		{name: "pause", usage: "[REASON]", example: "storage incident", about: "let no run start another stage", listedBy: "status", words: many, do: b.pause},
+		{name: "resume", about: "end a pause", listedBy: "status", do: b.resume},
 	}
 }
 

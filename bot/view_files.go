@@ -80,7 +80,7 @@ func approvalMessage(run store.Run, plan store.Plan) (m message, whole bool) {
 		{label: "Reject", command: []string{"reject", id, number}, style: slack.StyleDanger, question: "Reject and cancel run " + id + "?"},
 	}
 	if whole = m.fits(); !whole {
-		m.sections = append(m.sections, "⚠️ *The plan is longer than this.* Read the file in the run's thread before you approve.")
+		m.sections = append(m.sections, markupf("⚠️ *The plan is longer than this.* Before you approve, read the file in the run's thread, or `muster status %d --plan` on the command line.", run.ID))
 	}
 	return m, whole
 }

@@ -114,6 +114,9 @@ func runMessage(run store.Run, plan store.Plan, board *progress.Board, publicURL
 			about = append(about, markupf("approved by %s", actorOf(approval.Granted.By)))
 		}
 	}
+	if run.Cancel != nil && run.Cancel.By.ID != "" {
+		about = append(about, markupf("cancelled by %s", actorOf(run.Cancel.By)))
+	}
 	m.footer = joinMarkup(about, " · ")
 	m.buttons = runButtons(run, publicURL)
 	return m

@@ -214,7 +214,7 @@ type PoolList struct {
 
 // Pools lists the pools, asking each cluster once and briefly.
 func (o *Ops) Pools(ctx context.Context, c Caller, _ None) (PoolList, error) {
-	if err := c.need(store.Viewer); err != nil {
+	if err := o.authorise(ctx, c, store.Viewer, act{verb: "pool.list"}); err != nil {
 		return PoolList{}, err
 	}
 	censuses := map[string]func() (cluster.Census, error){}

@@ -147,7 +147,8 @@ func (o *Ops) Pause(ctx context.Context, c Caller, r PauseRequest) (store.Pause,
 		return pause, err
 	}
 	pause := store.Pause{Paused: true, By: c.ID, Reason: clip(r.Reason), Since: time.Now()}
-	return pause, o.audited(ctx, c, a, o.store.SetPause(ctx, pause))
+	news := strings.TrimSpace("paused muster, so no run starts another stage. " + pause.Reason)
+	return pause, o.audited(ctx, c, a, o.setPause(ctx, c, pause, news))
 }
 
 // Resume ends a pause.
@@ -163,7 +164,19 @@ func (o *Ops) Resume(ctx context.Context, c Caller, _ None) (store.Pause, error)
 	if pause.By != c.ID && !c.Is(store.Admin) {
 		return pause, o.audited(ctx, c, a, refusal.Forbidden.Errorf("%s paused muster, so they or an admin have to resume it.", pause.By))
 	}
-	return store.Pause{}, o.audited(ctx, c, a, o.store.SetPause(ctx, store.Pause{}))
+	return store.Pause{}, o.audited(ctx, c, a, o.setPause(ctx, c, store.Pause{}, "resumed muster. Runs go on."))
+}
+
+// setPause also tells the default channel or, if there is none, the caller's.
+// The change stands even if the notice cannot be stored.
+func (o *Ops) setPause(ctx context.Context, c Caller, pause store.Pause, news string) error {
+	if err := o.store.SetPause(ctx, pause); err != nil || !o.config.Slack.Enabled() {
+		return err
+	}
+	if err := o.store.PostNotice(ctx, store.Notice{Text: c.ID + " " + news, Channel: cmp.Or(o.config.Slack.Channel, c.Channel)}); err != nil {
+		o.log.Warn("Slack will not hear of a pause or its end", "error", err)
+	}
+	return nil
 }
 
 // Overview is the state of muster as a whole.

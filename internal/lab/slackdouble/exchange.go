@@ -185,7 +185,7 @@ func (s *Slack) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	x := s.exchanges[r.PathValue("trigger")]
 	switch {
-	case x == nil || time.Since(x.began).Minutes()*s.speed > 30:
+	case x == nil || time.Since(x.began) > 30*time.Minute:
 		http.Error(w, "expired_url", http.StatusNotFound)
 	case x.posts == 5:
 		s.violate("a response URL was used more than five times")
@@ -199,6 +199,13 @@ func (s *Slack) serveResponseURL(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain")
 		_, _ = io.WriteString(w, "ok")
 	}
+}
+
+// Age makes the request older, as when a form is left open.
+func (x *Exchange) Age(by time.Duration) {
+	x.slack.mu.Lock()
+	defer x.slack.mu.Unlock()
+	x.began = x.began.Add(-by)
 }
 
 // Replies returns the private replies so far.

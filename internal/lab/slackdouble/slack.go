@@ -31,7 +31,7 @@ const (
 
 // Options adjust a double. The zero value behaves as Slack does.
 type Options struct {
-	// Speed makes rate limits refill, and response URLs age, this many times
+	// Speed makes rate limits refill this many times
 	// faster. The three-second rules are never scaled. Zero means 1.
 	Speed float64
 	// Scopes replaces those of the bot token, which default to the manifest's.
