@@ -58,6 +58,7 @@ func addFigures(to *prometheus.Registry, f ops.Figures) {
 	gauge(to, "muster_steps_remaining", "Steps (stages times hosts) that active runs have yet to finish.", nil, float64(f.Active.Steps-f.Active.StepsDone))
 	gauge(to, "muster_steps_unknown", "Steps whose outcome is unknown until a person resolves them.", nil, float64(f.Active.Unknown))
 	gauge(to, "muster_approvals_pending", "Runs that wait for an approval.", nil, float64(f.Approvals))
+	gauge(to, "muster_slack_backlog", "Finished runs and notices that Slack has yet to hear of.", nil, float64(f.SlackBacklog))
 	gauge(to, "muster_hosts", "Stored hosts.", nil, float64(f.Hosts))
 	gauge(to, "muster_paused", "Whether muster is paused.", nil, oneIf(f.Paused))
 }

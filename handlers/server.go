@@ -73,8 +73,11 @@ func New(options Options) (*Server, error) {
 		ReadBufferSize:               maxHeaderBytes,
 		ReadTimeout:                  readTimeout,
 		IdleTimeout:                  idleTimeout,
-		// No proxy is listed, so X-Forwarded-* headers are never believed.
+		// Headers about the caller are believed only from a listed proxy.
 		EnableTrustedProxyCheck: true,
+		TrustedProxies:          options.Config.Proxy.Trusted,
+		ProxyHeader:             options.Config.Proxy.Header,
+		EnableIPValidation:      true,
 	})
 	r.app.Use(r.frame, recovery.New(recovery.Config{
 		EnableStackTrace: true,

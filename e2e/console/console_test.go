@@ -13,7 +13,11 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-const pools = `clusters: {main: {controller: ctl}}
+const hookSecret = "a-long-hook-secret"
+
+const pools = `gitlab: {secret: ` + hookSecret + `}
+hooks: [{provider: gitlab, project: infra/site, branches: [main], task: greet}]
+clusters: {main: {controller: ctl}}
 pools:
   gpu: {cluster: main, group: gpu, partition: main, features: [pool], max: 8, autoscale: {idleFor: 3s}, checks: [{name: scratch, command: "ls -d /scratch"}]}
 `
@@ -121,7 +125,18 @@ func TestADayInTheConsole(t *testing.T) {
 	b.press("Approve", "1 succeeded", "token:operator")
 	site.WantText(t, s.Do(t, "GET", fmt.Sprintf("/runs/%d/log", id), nil).Body, "gpu06 [wipe] | wiped")
 
-	for path, text := range map[string]string{"/hosts": "reached", "/hosts/gpu04": "Who did what", "/tasks": "Greet each node", "/runs": "scale-up", "/audit": "run.approve"} {
+	t.Log("schedules and webhooks")
+	b.signIn(s.Token)
+	s.Do(t, "PUT", "/api/v1/schedules/a-nightly", `{"cron": "30 2 * * *", "timezone": "Europe/Berlin", "task": "greet"}`).WantOK(t)
+	b.open("/schedules", "30 2 * * *")
+	b.press("Pause", "paused")
+	b.press("Run now", "6 succeeded")
+	b.open("/deliveries", "No webhook has come yet")
+	s.Do(t, "POST", "/hooks/gitlab", fmt.Sprintf(`{"object_kind": "push", "ref": "refs/heads/main", "before": %q, "after": %q, "checkout_sha": %[2]q, "user_username": "deployer",
+		"project": {"id": 7, "path_with_namespace": "infra/site"}}`, strings.Repeat("a", 40), strings.Repeat("b", 40)), "X-Gitlab-Token", hookSecret, "X-Gitlab-Event", "Push Hook").WantOK(t)
+	b.sees("infra/site main bbbbbbbb", ": run ")
+
+	for path, text := range map[string]string{"/hosts": "reached", "/hosts/gpu04": "Who did what", "/tasks": "Greet each node", "/runs": "scale-up", "/audit": "run.approve", "/schedules": "Resume", "/deliveries": "Replay"} {
 		b.open(path, text)
 		b.look(strings.ReplaceAll(path[1:], "/", "-"))
 	}

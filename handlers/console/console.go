@@ -46,6 +46,7 @@ func Mount(r *handlers.Router) {
 	s.runRoutes()
 	s.poolRoutes()
 	s.taskRoutes()
+	s.triggerRoutes()
 	s.listRoutes()
 }
 
@@ -80,12 +81,17 @@ func (v *visit) once() ops.Once { return ops.Once{IdempotencyKey: v.form.Get("on
 
 func (v *visit) goTo(path string) error { return v.c.Redirect(path, http.StatusSeeOther) }
 
-// toRun ends an action on the page of the run that it returned.
-func (v *visit) toRun(run store.Run, err error) error {
+// then ends an action on a page, unless it failed.
+func (v *visit) then(path string, err error) error {
 	if err != nil {
 		return err
 	}
-	return v.goTo("/runs/" + strconv.FormatInt(run.ID, 10))
+	return v.goTo(path)
+}
+
+// toRun ends an action on the page of the run that it returned.
+func (v *visit) toRun(run store.Run, err error) error {
+	return v.then("/runs/"+strconv.FormatInt(run.ID, 10), err)
 }
 
 func (s *console) get(path, summary string, handle func(*visit) error) {

@@ -20,16 +20,13 @@ func (s *console) listRoutes() {
 		return show[store.Page[store.AuditEntry]](s, v, "audit", "Audit")(s.Ops.Audit(v.ctx, v.caller, request))
 	})
 	s.post("/pause", api.Operator, "pause everything", func(v *visit) error {
-		return v.goHome(s.Ops.Pause(v.ctx, v.caller, ops.PauseRequest{Reason: v.form.Get("reason")}))
+		_, err := s.Ops.Pause(v.ctx, v.caller, ops.PauseRequest{})
+		return v.then("/", err)
 	})
-	s.post("/resume", api.Operator, "end a pause", func(v *visit) error { return v.goHome(s.Ops.Resume(v.ctx, v.caller, ops.None{})) })
-}
-
-func (v *visit) goHome(_ store.Pause, err error) error {
-	if err != nil {
-		return err
-	}
-	return v.goTo("/")
+	s.post("/resume", api.Operator, "end a pause", func(v *visit) error {
+		_, err := s.Ops.Resume(v.ctx, v.caller, ops.None{})
+		return v.then("/", err)
+	})
 }
 
 type homePage struct {

@@ -32,10 +32,8 @@ func (s *console) poolRoutes() {
 		})
 	}
 	s.post("/pools/:name/resume", api.Operator, "resume a pool", func(v *visit) error {
-		if _, err := s.Ops.ResumePool(v.ctx, v.caller, ops.PoolName{Pool: v.param("name")}); err != nil {
-			return err
-		}
-		return v.goTo("/pools")
+		_, err := s.Ops.ResumePool(v.ctx, v.caller, ops.PoolName{Pool: v.param("name")})
+		return v.then("/pools", err)
 	})
 }
 

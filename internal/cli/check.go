@@ -56,14 +56,24 @@ func (a *app) check(path, valuesPath string) (kind string, err error) {
 		return "", err
 	}
 	if valuesPath == "" && path != "-" && !taskKey.MatchString(source.Template) {
-		_, err := config.Load(path)
-		return "config", err
+		return "config", checkConfig(path)
 	}
 	if source.Values, err = a.readText(valuesPath); err != nil {
 		return "", err
 	}
 	_, err = task.Check(source, stages.Table(&stages.Site{}))
 	return "task", inFile(path, err)
+}
+
+func checkConfig(path string) error {
+	settings, err := config.Load(path)
+	if err != nil || settings.TLS == (config.TLS{}) {
+		return err
+	}
+	if _, err := tls.LoadX509KeyPair(settings.TLS.Cert, settings.TLS.Key); err != nil {
+		return refusal.Invalid.Errorf("%s: tls.cert and tls.key must name a certificate and its key, in PEM form: %w.", path, err)
+	}
+	return nil
 }
 
 func (a *app) initCommand() *cobra.Command {

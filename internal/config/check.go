@@ -19,6 +19,7 @@ const wantEntryName = "a name of up to 63 letters, digits, dots, dashes and unde
 func (c *Config) settle() []string {
 	found := complaints(c.serverProblems())
 	found.under("database.", c.Database.problems())
+	found.under("proxy.", c.Proxy.problems())
 	found.under("login.", c.Login.problems(c.Listen))
 	for i := range c.Access {
 		found.under(fmt.Sprintf("access[%d].", i), c.Access[i].problems())

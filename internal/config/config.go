@@ -33,6 +33,7 @@ type Config struct {
 	Access        []Access              `yaml:"access"`
 	SSH           SSH                   `yaml:"ssh"`
 	TLS           TLS                   `yaml:"tls"`
+	Proxy         Proxy                 `yaml:"proxy"`
 	Log           Log                   `yaml:"log"`
 	Retention     Retention             `yaml:"retention"`
 	Approvals     Approvals             `yaml:"approvals"`

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/muster-ops/muster/store"
@@ -17,6 +18,8 @@ type Figures struct {
 	// OldestQueued is when the run that has been queued longest was asked for, or zero.
 	OldestQueued time.Time
 	Hosts        int
+	// SlackBacklog is the finished runs and the notices that Slack has yet to hear of.
+	SlackBacklog int
 	Paused       bool
 }
 
@@ -50,7 +53,23 @@ func (o *Ops) Measure(ctx context.Context, c Caller, _ None) (Figures, error) {
 	if figures.Hosts, err = o.store.Hosts().Count(ctx, store.Query{}); err != nil {
 		return Figures{}, err
 	}
+	if figures.SlackBacklog, err = o.slackBacklog(ctx, active); err != nil {
+		return Figures{}, err
+	}
 	pause, err := o.store.Pause(ctx)
 	figures.Paused = pause.Paused
 	return figures, err
+}
+
+func (o *Ops) slackBacklog(ctx context.Context, active []store.Run) (int, error) {
+	if !o.config.Slack.Enabled() {
+		return 0, nil
+	}
+	runs, err := o.store.Runs().Count(ctx, store.RunsUnreportedTo(ReporterSlack))
+	if err != nil {
+		return 0, err
+	}
+	followed := slices.DeleteFunc(active, func(r store.Run) bool { return !slices.Contains(r.Unreported, ReporterSlack) })
+	notices, err := o.store.Notices().Count(ctx, store.UnsentNotices())
+	return max(0, runs-len(followed)) + notices, err
 }
