@@ -72,6 +72,9 @@ type Traits struct {
 	Commits bool
 	// Finishes is the milder form: the failure budget no longer stops the host.
 	Finishes bool
+	// Meters kinds let hosts through a few at a time, so a later batch stage
+	// serves whichever hosts have come and does not wait for the rest.
+	Meters bool
 	// BuiltIn kinds are refused in a task that a pool verb or muster did not plan.
 	BuiltIn bool
 	// Hostless kinds need no target. A stage that has none runs once, under the name [NoHost].

@@ -174,6 +174,7 @@ func (x *execution) start(t *turn) error {
 	slowest, undoing := stages, false
 	inside := make([]int, stages)  // hosts in the middle of each stage
 	awaited := make([]int, stages) // hosts that have yet to reach each batch stage
+	metered := slices.IndexFunc(x.task.Stages, func(s task.Stage) bool { return TraitsOf(s.Action).Meters })
 	for _, m := range t.moves {
 		if m.at.undo {
 			undoing = undoing || !x.batched(m.at)
@@ -184,7 +185,7 @@ func (x *execution) start(t *turn) error {
 			inside[m.at.stage]++
 		}
 		for i := m.at.stage + 1; i < stages; i++ {
-			if m.Steps[i] != nil {
+			if m.Steps[i] != nil && (metered < 0 || i <= metered) {
 				awaited[i]++
 			}
 		}

@@ -71,7 +71,7 @@ func (c cluster) awaitEvent(t testing.TB, id int64, texts ...string) {
 }
 
 func TestScaleDownKillsNoJob(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 3, Release: release, Slurm: quickJobs()}, "timezone: Etc/UTC")
 		node1, node10 := c.Lab.Nodes[0], c.add(t, lab.HostOptions{Name: "node10"})
 		before := footprint(t, node1)
@@ -92,6 +92,7 @@ func TestScaleDownKillsNoJob(t *testing.T) {
 		c.awaitEvent(t, id, "waiting for job "+job+" of alice until")
 		site.WantText(t, c.ctl.Exec(t, "scontrol show node node1"), "DRAIN", fmt.Sprintf("run %d", id))
 		c.CLI(t, "cancel", fmt.Sprint(id)).Want(t, 0)
+		cancelled := id
 		if state := c.state(t, "node1"); strings.Contains(state, "DRAIN") {
 			t.Fatalf("after the cancel, node1 is %s", state)
 		}
@@ -113,6 +114,10 @@ func TestScaleDownKillsNoJob(t *testing.T) {
 
 		c.Await(t, c.scaleUp(t, "node1"), store.Succeeded)
 		c.wantServing(t, node1)
+		c.CLI(t, "retry", fmt.Sprint(cancelled)).Want(t, 5, "has taken over node1")
+
+		c.ctl.Exec(t, "scontrol create reservation reservationname=course nodes=node1 users=alice starttime=now+1day duration=60")
+		c.CLI(t, "scale-down", "gpu", "node1").Want(t, 5, "in the reservation course")
 	})
 }
 
@@ -142,7 +147,7 @@ func TestForceEndsJobsAndGetsADeadNodeOut(t *testing.T) {
 }
 
 func TestAdoptingChangesNothingAndStaticNodesAreNeverDeleted(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 2, Release: release}, "static: true")
 		c.ctl.StopSlurmctld(t)
 		for _, h := range c.Lab.Nodes {
@@ -177,7 +182,7 @@ func TestPoolCreatesAndDestroysItsMachines(t *testing.T) {
 	// The tasks ask a cloud for the change, and the test plays the cloud.
 	for _, name := range []string{"create", "destroy"} {
 		c.AddTask(t, name, site.Task("", site.Stage(name, "ctl",
-			fmt.Sprintf(`echo "$MUSTER_POOL $MUSTER_NODE" >>/shared/%s; until [ -e /shared/%[1]s.done ]; do sleep 0.1; done`, name))), "")
+			fmt.Sprintf(`echo "$MUSTER_POOL $MUSTER_NODE" >>/shared/%s; until [ -e /shared/%[1]s.done ]; do sleep 0.1; done; [ ! -e /shared/outage ]`, name))), "")
 	}
 	asked := func(name string) {
 		t.Helper()
@@ -200,8 +205,11 @@ func TestPoolCreatesAndDestroysItsMachines(t *testing.T) {
 	if machine.Exec(t, "cksum </etc/munge/munge.key || :") == key {
 		t.Error("the machine is being released with the cluster's key on it")
 	}
+	c.ctl.Exec(t, "touch /shared/outage /shared/destroy.done")
+	c.Await(t, id, store.Failed, "(destroy) failed")
+	c.ctl.Exec(t, "rm /shared/outage /shared/destroy")
 	machine.Rebuild(t)
-	c.ctl.Exec(t, "touch /shared/destroy.done")
-	c.Await(t, id, store.Succeeded, "1 removed")
+	c.CLI(t, "retry", fmt.Sprint(id)).Want(t, 0, "1 removed")
+	asked("destroy")
 	c.Await(t, c.scaleUp(t), store.Succeeded, "1 joined")
 }

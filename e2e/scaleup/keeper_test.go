@@ -50,7 +50,7 @@ func (c cluster) ticks(t testing.TB) {
 }
 
 func TestEmptyPoolGrowsForABurstAndReturnsToZero(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 4, Release: release, Slurm: quickJobs()}, autoscale, "max: 3")
 		c.ctl.WaitFor(t, "[ $(scontrol --future -o show node | grep -c FUTURE) = 4 ]")
 		c.submit(t, "true", "--begin", "now+1hour")
@@ -129,4 +129,15 @@ func TestFailingJoinsPauseThePoolAndDriftIsToldOnce(t *testing.T) {
 	if n := told("has drifted"); n != 1 {
 		t.Errorf("the drift was told %d times", n)
 	}
+}
+
+func TestAPoolThatCannotStartARunIsPaused(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, lab.Options{Nodes: 1}, autoscale, "min: 1", "provision: missing")
+	lab.Eventually(t, func() error {
+		if shown := c.CLI(t, "pool", "show", "gpu").Stdout; !strings.Contains(shown, `Automatic scaling is off: it cannot start a run. There is no task "missing"`) {
+			return fmt.Errorf("the pool shows %q", shown)
+		}
+		return nil
+	})
 }

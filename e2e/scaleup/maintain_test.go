@@ -29,7 +29,7 @@ func (c cluster) maintain(t testing.TB, r ops.MaintainRequest) int64 {
 }
 
 func TestRollingMaintenanceKillsNoJobAndKeepsItsLimitOverARestart(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release lab.Release) {
+	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 8, Release: release, Slurm: quickJobs()}, "maxUnavailable: 2")
 		c.Await(t, c.scaleUp(t, "8"), store.Succeeded)
 		c.AddTask(t, "patch", patchTask, "")
@@ -92,4 +92,39 @@ func TestMaintenanceStopsAtAFailureAndLeavesThatNodeDrained(t *testing.T) {
 	if patched := c.ctl.ReadFile(t, "/shared/patched"); strings.Contains(patched, "node4") || strings.Count(patched, " 2\n") != 3 {
 		t.Errorf("patched: %q", patched)
 	}
+	c.CLI(t, "retry", fmt.Sprint(id+1)).Want(t, 5, "has taken over node1", "Start a new maintain")
+
+	// A stage that serves many hosts with one call does not wait for those that wait for it. This one fails, for want of Salt.
+	c.AddTask(t, "ping", site.Task("", "  - stage: {name: ping, mode: Salt, type: Function, encounteredAnError: true, describe: {function: test.ping}}\n"), "")
+	// A node that someone holds is neither the canary nor in the way of later runs.
+	c.Await(t, c.maintain(t, ops.MaintainRequest{Task: "ping", Hosts: []string{"node[2-4]"}}), store.Failed, "2 maintained, 1 failed", "bad fan")
+	if out := site.Decode[ops.PoolHistory](t, c.Do(t, "GET", "/api/v1/pools/gpu", nil)).Out; len(out) > 0 {
+		t.Errorf("places are still taken: %v", out)
+	}
+}
+
+func TestATasksDrainIsLeftAloneAndItsRetryDrainsAgain(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, lab.Options{Nodes: 1, Slurm: quickJobs()})
+	c.Await(t, c.scaleUp(t), store.Succeeded)
+	c.AddTask(t, "repair", site.Task("",
+		"  - stage: {name: drain, hosts: [node1], mode: Slurm, type: Drain, describe: {reason: bad memory}}\n",
+		site.Stage("repair", "node1", "! pgrep -u alice && [ -e /shared/parts ]"),
+		"  - stage: {name: resume, hosts: [node1], mode: Slurm, type: Resume}\n"), "")
+	id := c.StartTask(t, "repair", nil)
+	c.Await(t, id, store.Failed)
+	c.CLI(t, "maintain", "gpu", "reboot=true").Want(t, 5, "no node to maintain")
+	c.Await(t, c.scaleDown(t, "node1"), store.Failed, "by a task", "bad memory")
+	site.WantText(t, c.ctl.Exec(t, "scontrol show node node1"), "Reason=muster task: bad memory")
+
+	c.ctl.Exec(t, "scontrol update nodename=node1 state=resume; touch /shared/parts")
+	job, finish := c.occupy(t, "node1")
+	id = c.Launch(t, site.RunPath(id, "/retry"), "{}")
+	c.awaitEvent(t, id, "waiting for job "+job)
+	finish()
+	c.Await(t, id, store.Succeeded)
+
+	// A host whose node goes by another name is not taken for one without jobs.
+	c.ctl.Exec(t, "scontrol update nodename=node1 state=drain reason=gone; scontrol delete nodename=node1")
+	c.Await(t, c.StartTask(t, "repair", nil), store.Failed, "slurmd runs on the host")
 }

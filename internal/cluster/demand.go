@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,7 +19,7 @@ var helpedReasons = []string{"Resources", "Priority", "Nodes required for job ar
 // Queued returns the jobs that wait in the pool's partition.
 func (r Roster) Queued(v View) []slurm.Job {
 	return slices.DeleteFunc(slices.Clone(v.Pending), func(job slurm.Job) bool {
-		return !slices.Contains(strings.Split(job.Partition, ","), r.Pool.Partition)
+		return !job.In(r.Pool.Partition)
 	})
 }
 
@@ -41,23 +43,54 @@ func (r Roster) Awaited(v View) bool {
 func (p *Pool) couldStart(job slurm.Job, hosts []Entry, most int) bool {
 	lacksNodes := slices.ContainsFunc(helpedReasons, func(prefix string) bool { return strings.HasPrefix(job.Reason, prefix) })
 	// A job that names nodes or a reservation waits for those, not for whichever node comes.
-	return lacksNodes && job.RequiredNodes == "" && job.Reservation == "" && job.NodeCount <= most &&
-		satisfies(p.Features, job.Features) && slices.ContainsFunc(hosts, func(e Entry) bool { return p.fits(job, e) })
+	return lacksNodes && !strings.Contains(job.Reason, "Reserved for maintenance") &&
+		job.RequiredNodes == "" && job.Reservation == "" && job.NodeCount <= most && slices.ContainsFunc(hosts, func(e Entry) bool { return p.fits(job, e) })
 }
 
-// fits reports whether one node's share of the job fits on a spare, as far as its size is known.
-func (p *Pool) fits(job slurm.Job, spare Entry) bool {
-	shape := slurm.Shape{CPUs: spare.Host.Facts.CPUs, MemoryMB: int(spare.Host.Facts.MemoryBytes >> 20)}
-	if spare.Record != nil {
-		shape = spare.Record.Shape
+// fits reports whether one node's share of the job fits on a host, as far as its size is known.
+func (p *Pool) fits(job slurm.Job, host Entry) bool {
+	node := slurm.Node{Shape: slurm.Shape{CPUs: host.Host.Facts.CPUs, MemoryMB: int(host.Host.Facts.MemoryBytes >> 20)}, Features: p.Features, Gres: p.Gres}
+	if record := host.Record; record != nil {
+		// slurm.conf may give a static node more than the pool sets.
+		node = slurm.Node{Shape: record.Shape, Features: slices.Concat(p.Features, record.Features), Gres: cmp.Or(record.Gres, p.Gres)}
 	}
-	nodes := max(1, job.NodeCount)
-	return (shape.CPUs == 0 || job.CPUs <= shape.CPUs*nodes) && (shape.MemoryMB == 0 || job.MemoryMB <= shape.MemoryMB) &&
-		gpusAsked(job.Gres) <= slurm.GPUs(p.Gres)
+	return (node.Shape.CPUs == 0 || job.CPUs <= node.Shape.CPUs*max(1, job.NodeCount)) && (node.Shape.MemoryMB == 0 || job.MemoryMB <= node.Shape.MemoryMB) &&
+		(job.Gres == "" || slurm.Spec{Gres: gresAsked.Replace(job.Gres)}.Lacks(node) == "") && satisfies(node.Features, job.Features)
 }
 
-func gpusAsked(gres string) int {
-	return slurm.GPUs(strings.NewReplacer("gres/", "", "gres:", "", "=", ":").Replace(gres))
+// gresAsked turns each release's spelling of a job's GRES into slurm.conf's.
+var gresAsked = strings.NewReplacer("gres/", "", "gres:", "", "=", ":")
+
+// suits counts the jobs that fit on a host.
+func (p *Pool) suits(host Entry, jobs []slurm.Job) (n int) {
+	for _, job := range jobs {
+		n += rank(p.fits(job, host))
+	}
+	return n
+}
+
+// sizes returns one job for each set of needs, of which even a long queue has few.
+func sizes(jobs []slurm.Job) []slurm.Job {
+	seen := map[slurm.Job]bool{}
+	for _, job := range jobs {
+		seen[slurm.Job{NodeCount: job.NodeCount, CPUs: job.CPUs, MemoryMB: job.MemoryMB, Gres: job.Gres, Features: job.Features}] = true
+	}
+	return slices.Collect(maps.Keys(seen))
+}
+
+// SparesFor returns the spares, best for the jobs first, and how many of them
+// any of the jobs fits on. Among equals, hosts whose last join failed come last.
+func (r Roster) SparesFor(jobs []slurm.Job) (names []string, useful int) {
+	spares := slices.DeleteFunc(slices.Clone(r.Entries), func(e Entry) bool { return e.Standing != Spare })
+	jobs, suited := sizes(jobs), map[string]int{}
+	for _, spare := range spares {
+		n := r.Pool.suits(spare, jobs)
+		suited[spare.Host.Hostname], useful = n, useful+min(1, n)
+	}
+	slices.SortStableFunc(spares, func(a, b Entry) int {
+		return cmp.Or(suited[b.Host.Hostname]-suited[a.Host.Hostname], a.Host.Node.Failures-b.Host.Node.Failures)
+	})
+	return Roster{Entries: spares}.Names(Spare), useful
 }
 
 var featureCount = regexp.MustCompile(`\*\d+|[\[\]()]`)
@@ -98,13 +131,15 @@ func whole(digits string) int {
 
 // Wanted returns how many more nodes the jobs call for: one for each
 // pendingJobsPerNode of them, less the idle ones, and enough for the widest job.
+// A node that none of them fits on does not count.
 func (r Roster) Wanted(v View, jobs []slurm.Job) int {
 	tasks, widest, idle, usable := 0, 0, 0, 0
 	for _, job := range jobs {
 		tasks, widest = tasks+Tasks(job), max(widest, job.NodeCount)
 	}
+	jobs = sizes(jobs)
 	for _, entry := range r.Entries {
-		if entry.Record != nil && entry.Record.State.Usable() && v.Reservation(entry) == "" {
+		if entry.Record != nil && entry.Record.State.Usable() && v.Reservation(entry) == "" && r.Pool.suits(entry, jobs) > 0 {
 			usable++
 			idle += rank(v.Idle(entry))
 		}

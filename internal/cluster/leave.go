@@ -106,7 +106,7 @@ func (r Roster) Members() []Entry {
 	})
 }
 
-// HeldByOthers reports whether someone other than muster has taken the host's node out of service.
+// HeldByOthers reports whether someone other than a pool's verbs has taken the host's node out of service.
 func (e Entry) HeldByOthers() bool { return e.Record != nil && e.Record.HeldByOthers() }
 
 // Removable returns the members that may be chosen for removal without being

@@ -15,6 +15,9 @@ type Turns struct {
 	// Blocked names the nodes that failed maintenance, if they alone fill every
 	// place. No turn comes until somebody repairs one.
 	Blocked []string
+	// Held has the hosts that someone else has taken out of service, once only
+	// such hosts are left. Until then they wait, for they may be given back.
+	Held map[string]error
 }
 
 // TakeTurns gives places to as many of a run's waiting hosts as keeps the pool
@@ -51,13 +54,26 @@ func (p *Pool) TakeTurns(ctx context.Context, run int64, waiting []string, limit
 		}
 	}
 	queue := slices.DeleteFunc(roster.Entries, func(e Entry) bool { return !slices.Contains(waiting, e.Host.Hostname) })
+	held := map[string]error{}
+	for _, entry := range queue {
+		if entry.HeldByOthers() {
+			held[entry.Host.Hostname] = entry.Record.Hold()
+		}
+	}
+	queue = slices.DeleteFunc(queue, Entry.HeldByOthers)
 	view.SoonestFree(queue)
+	// A dead node looks idle, and as the canary it would fail the whole run.
+	silent := func(e Entry) int { return rank(e.Record != nil && e.Record.State.Has(slurm.NotResponding)) }
+	slices.SortStableFunc(queue, func(a, b Entry) int { return silent(a) - silent(b) })
 
 	var turns Turns
 	_, err = p.site.Store.UpdatePoolState(ctx, p.Name, func(state *store.PoolState) error {
 		was := slices.Clone(state.Out)
 		state.Out = slices.DeleteFunc(state.Out, func(out store.Outage) bool { return slices.Contains(repaired, out) })
 		turns = p.grant(state, run, queue, limit, failed)
+		if len(queue) == 0 && !slices.ContainsFunc(state.Out, func(out store.Outage) bool { return out.Run == run && working[out] }) {
+			turns.Held = held
+		}
 		if slices.Equal(was, state.Out) {
 			return store.ErrUnchanged
 		}

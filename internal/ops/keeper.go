@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/store"
 )
@@ -43,13 +44,15 @@ type clusterMemory struct {
 	drift        map[string][]string
 	keys         saltKeys
 	placeholders map[string]attempt
+	// refused counts, by pool, the runs in a row that could not be planned.
+	refused map[string]int
 }
 
 // NewKeeper returns a keeper that has seen nothing yet.
 func (o *Ops) NewKeeper() *Keeper {
 	k := &Keeper{ops: o, clusters: map[string]*clusterMemory{}}
 	for name := range o.config.Clusters {
-		k.clusters[name] = &clusterMemory{drift: map[string][]string{}, placeholders: map[string]attempt{}}
+		k.clusters[name] = &clusterMemory{drift: map[string][]string{}, placeholders: map[string]attempt{}, refused: map[string]int{}}
 	}
 	return k
 }
@@ -137,8 +140,8 @@ func (k *Keeper) keep(ctx context.Context, now time.Time, p poolNow, demand []sl
 	if paused, err := k.paused(ctx, p.Name, recent); paused || err != nil {
 		return err
 	}
-	grow, leaving := p.decide(now, recent, demand)
-	if grow == 0 && len(leaving) == 0 {
+	joining, leaving := p.decide(now, recent, demand)
+	if len(joining) == 0 && len(leaving) == 0 {
 		return nil
 	}
 	// The key makes two replicas that saw the same runs start one between them.
@@ -154,7 +157,7 @@ func (k *Keeper) keep(ctx context.Context, now time.Time, p poolNow, demand []sl
 	}
 	_, err = o.launchChoosing(ctx, Automation(viaAutoscale, p.Name), after, a, func() (order, error) {
 		if len(leaving) == 0 {
-			return o.scaleUpOrder(ctx, p.Pool, p.view.Census, ScaleRequest{Count: &grow})
+			return o.scaleUpOrder(ctx, p.Pool, p.view.Census, ScaleRequest{Hosts: joining})
 		}
 		roster, err := p.Roster(ctx, p.view.Census)
 		if err == nil {
@@ -165,7 +168,21 @@ func (k *Keeper) keep(ctx context.Context, now time.Time, p poolNow, demand []sl
 		}
 		return o.scaleDownOrder(ctx, p, leaving, false)
 	})
-	return err
+	return k.countRefusal(ctx, now, p, err)
+}
+
+// countRefusal pauses a pool whose runs cannot even be planned, as when one of its tasks is missing.
+func (k *Keeper) countRefusal(ctx context.Context, now time.Time, p poolNow, err error) error {
+	refused := k.clusters[p.Cluster].refused
+	if !refusal.Is(err, refusal.Invalid) && !refusal.Is(err, refusal.NotFound) {
+		delete(refused, p.Name)
+		return err
+	}
+	if refused[p.Name]++; refused[p.Name] < pauseAfter {
+		return err
+	}
+	delete(refused, p.Name)
+	return k.pause(ctx, p.Name, fmt.Sprintf("%s/%d", p.Name, now.Unix()), "it cannot start a run. "+err.Error())
 }
 
 // paused reports whether the pool is left alone, and pauses it after repeated failures.
@@ -186,35 +203,45 @@ func (k *Keeper) paused(ctx context.Context, pool string, recent []store.Run) (b
 	}
 	last := failures[0]
 	why := fmt.Sprintf("its last %d automatic runs achieved nothing. Run %d: %s", pauseAfter, last.ID, last.Summary)
-	err = s.PostNotice(ctx, store.Notice{
-		Key:  fmt.Sprintf("pool-paused/%d", last.ID),
+	return true, k.pause(ctx, pool, fmt.Sprint(last.ID), why)
+}
+
+// pause stops the pool's automatic scaling, with one alert for each key.
+func (k *Keeper) pause(ctx context.Context, pool, key, why string) error {
+	err := k.ops.store.PostNotice(ctx, store.Notice{
+		Key:  "pool-paused/" + key,
 		Text: fmt.Sprintf("muster no longer scales the pool %s by itself: %s\nMend the cause, then: /muster pool resume %[1]s", pool, why),
 	})
 	if err == nil {
-		_, err = s.UpdatePoolState(ctx, pool, func(state *store.PoolState) error {
+		_, err = k.ops.store.UpdatePoolState(ctx, pool, func(state *store.PoolState) error {
 			state.Paused = why
 			return nil
 		})
 	}
-	return true, err
+	return err
 }
 
-// decide returns how many nodes to add, or else which to remove. It never
+// decide returns which spares to add, or else which nodes to remove. It never
 // removes an adopted or reserved node.
-func (p poolNow) decide(now time.Time, recent []store.Run, demand []slurm.Job) (grow int, leaving []cluster.Entry) {
-	ours := slices.DeleteFunc(p.roster.Removable(p.view), func(e cluster.Entry) bool { return e.Host.Node.Adopted })
+func (p poolNow) decide(now time.Time, recent []store.Run, demand []slurm.Job) (joining []string, leaving []cluster.Entry) {
+	var ours []cluster.Entry
+	if !p.vetoed(now, recent, scaleDownTask) {
+		ours = slices.DeleteFunc(p.roster.Removable(p.view), func(e cluster.Entry) bool { return e.Host.Node.Adopted })
+	}
 	if p.Max > 0 && p.size > p.Max && len(ours) > 0 {
-		return 0, ours[:min(len(ours), p.size-p.Max)]
+		return nil, ours[:min(len(ours), p.size-p.Max)]
 	}
+	spares, useful := p.roster.SparesFor(demand)
+	grow := 0
 	if p.Autoscale != nil && !p.scaledByHand(now, recent, scaleDownTask) {
-		grow = p.roster.Wanted(p.view, demand)
+		grow = min(useful, p.roster.Wanted(p.view, demand))
 	}
-	grow = min(max(grow, p.Min-p.size), len(p.roster.Names(cluster.Spare)))
+	grow = min(max(grow, p.Min-p.size), len(spares))
 	if p.Max > 0 {
 		grow = min(grow, p.Max-len(p.roster.Names(cluster.InService, cluster.Busy)))
 	}
-	if grow > 0 && !p.growing {
-		return grow, nil
+	if grow > 0 && !p.growing && !p.vetoed(now, recent, scaleUpTask) {
+		return spares[:grow], nil
 	}
 	// While a job waits for nodes, an idle one may be part of what it needs.
 	shrinks := p.Autoscale != nil && !p.growing && !p.scaledByHand(now, recent, scaleUpTask) && !p.roster.Awaited(p.view)
@@ -224,15 +251,30 @@ func (p poolNow) decide(now time.Time, recent []store.Run, demand []slurm.Job) (
 		}
 		return !shrinks || !p.view.Idle(e) || now.Sub(e.Record.LastBusy) < idleFor(p.Pool.Pool) || now.Sub(e.Host.Node.Since) < idleFor(p.Pool.Pool)
 	})
-	return 0, leaving[:max(0, min(len(leaving), p.size-p.Min))]
+	return nil, leaving[:max(0, min(len(leaving), p.size-p.Min))]
 }
 
-// scaledByHand reports whether a person has lately run the task, or cancelled an
-// automatic run of its opposite. Autoscaling does not undo that at once.
+// scaledByHand reports whether a person has lately run the task. Autoscaling does not undo that at once.
 func (p poolNow) scaledByHand(now time.Time, recent []store.Run, taskName string) bool {
 	return slices.ContainsFunc(recent, func(r store.Run) bool {
-		asked := r.Task == taskName && r.Requester.Via != viaAutoscale && r.Inputs[cluster.LoanInput] == "" && (r.Counts.Succeeded > 0 || !r.Status.Final())
-		vetoed := r.Task != taskName && r.Requester.Via == viaAutoscale && r.Cancel != nil
-		return (asked || vetoed) && (!r.Status.Final() || now.Sub(r.Finished) < cmp.Or(p.Autoscale.ManualHold, defaultManualHold))
+		return r.Task == taskName && r.Requester.Via != viaAutoscale && r.Inputs[cluster.LoanInput] == "" &&
+			(r.Counts.Succeeded > 0 || !r.Status.Final()) && p.lately(now, r)
 	})
+}
+
+// vetoed reports whether an automatic run of the task was lately cancelled or
+// not approved. The keeper does not ask again at once, whatever its reason was.
+func (p poolNow) vetoed(now time.Time, recent []store.Run, taskName string) bool {
+	return slices.ContainsFunc(recent, func(r store.Run) bool {
+		return r.Task == taskName && r.Requester.Via == viaAutoscale && r.Cancel != nil && p.lately(now, r)
+	})
+}
+
+// lately reports whether a run is at work, or ended within the pool's manualHold.
+func (p poolNow) lately(now time.Time, r store.Run) bool {
+	hold := defaultManualHold
+	if p.Autoscale != nil {
+		hold = cmp.Or(p.Autoscale.ManualHold, hold)
+	}
+	return !r.Status.Final() || now.Sub(r.Finished) < hold
 }

@@ -9,6 +9,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/muster-ops/muster/internal/cluster"
+	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/store"
@@ -31,13 +32,31 @@ func (o *Ops) withMachines(ctx context.Context, pool *cluster.Pool, ord *order) 
 	return err
 }
 
-// withRelease makes a scale-down destroy each host's machine at the end, if the pool has a task for that.
-func (o *Ops) withRelease(ctx context.Context, pool *cluster.Pool, ord *order) (err error) {
+// withRelease makes a scale-down destroy each host's machine at the end, if the
+// pool has a task for that. An adopted machine is not muster's to destroy.
+func (o *Ops) withRelease(ctx context.Context, pool *cluster.Pool, leaving []cluster.Entry, ord *order) (err error) {
+	var adopted []string
+	made := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, e := range leaving {
+		if e.Host.Node.Adopted {
+			adopted = append(adopted, e.Host.Hostname)
+		} else {
+			made.Content = append(made.Content, &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: e.Host.Hostname})
+		}
+	}
+	if len(adopted) > 0 && pool.Release != "" {
+		ord.plan.Notes = append(ord.plan.Notes, "Not released, having been adopted: "+hostlist.Fold(adopted))
+	}
+	if len(made.Content) == 0 {
+		return nil
+	}
 	if ord.plan.Release, err = o.errand(ctx, pool, pool.Release, ord); err != nil || ord.plan.Release == nil {
 		return err
 	}
+	release := newStage("release", "Pool", "Release")
+	child(child(release, "stage", nil), "hosts", made)
 	ord.text, err = editTask(ord.text, func(t taskYAML) error {
-		return t.insert("executionList", len(t.list("executionList")), newStage("release", "Pool", "Release"))
+		return t.insert("executionList", len(t.list("executionList")), release)
 	})
 	return err
 }

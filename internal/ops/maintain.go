@@ -100,6 +100,7 @@ func (o *Ops) nodesToMaintain(ctx context.Context, p poolNow, targets []string) 
 
 // addWork puts the request's work into the maintenance task, before the node is verified.
 func (o *Ops) addWork(ctx context.Context, c Caller, into taskYAML, r MaintainRequest, ord *order) error {
+	into.set("strategy", "free") // in lockstep, the canary would wait for the nodes that wait for it
 	var work []*yaml.Node
 	if r.Task != "" {
 		from, parsed, err := o.workOf(ctx, c, r, ord)

@@ -33,6 +33,9 @@ func (o *Ops) Retry(ctx context.Context, c Caller, r RunID) (store.Run, error) {
 		return store.Run{}, o.audited(ctx, c, a, err)
 	}
 	return o.create(ctx, c, once{key: fmt.Sprintf("retry/%d", r.ID)}, a, func() (store.Run, store.Plan, error) {
+		if err := o.stillWantedOfPool(ctx, run, plan); err != nil {
+			return run, plan, err
+		}
 		return run, plan, o.stillWanted(ctx, old.Run)
 	})
 }
@@ -55,6 +58,7 @@ func (o *Ops) prepareRetry(ctx context.Context, c Caller, old RunDetail) (store.
 		return run, plan, err
 	}
 	plan.Stages, plan.Seed = unfinished(board, parsed.Rollback)
+	drainAgain(parsed, old.Plan.Stages, plan.Stages)
 	if c.Channel == "" {
 		c.Channel = old.Channel
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
 )
@@ -46,12 +47,25 @@ func (o *Ops) ScaleDown(ctx context.Context, c Caller, r ScaleRequest) (store.Ru
 		if err != nil {
 			return order{}, err
 		}
-		inService := slices.DeleteFunc(slices.Clone(leaving), func(e cluster.Entry) bool { return e.Standing != cluster.InService })
-		if left := p.size - len(inService); left < p.Min && len(inService) > 0 && !r.Force {
-			return order{}, refusal.Conflict.Errorf("That would leave the pool %s with %d nodes, and its min is %d. Ask for fewer, scale up first, or lower min.", p.Name, left, p.Min)
+		if err := p.canDoWithout(leaving); err != nil && !r.Force {
+			return order{}, err
 		}
 		return o.scaleDownOrder(ctx, p, leaving, r.Force)
 	})
+}
+
+// canDoWithout refuses to go below the pool's min, or to stop a node that Slurm would then not delete.
+func (p poolNow) canDoWithout(leaving []cluster.Entry) error {
+	for _, e := range leaving {
+		if name := p.view.Reservation(e); name != "" && e.Record != nil && !e.Record.Static() && name != slurm.GateName(e.Record.Name) {
+			return refusal.Conflict.Errorf("%s is in the reservation %s, and Slurm deletes no reserved node. Take it out of that reservation, or leave it out.", e.Host.Hostname, name)
+		}
+	}
+	inService := len(cluster.Roster{Entries: leaving}.Names(cluster.InService))
+	if left := p.size - inService; left < p.Min && inService > 0 {
+		return refusal.Conflict.Errorf("That would leave the pool %s with %d nodes, and its min is %d. Ask for fewer, scale up first, or lower min.", p.Name, left, p.Min)
+	}
+	return nil
 }
 
 // poolNow is a pool as it stands.
@@ -153,11 +167,7 @@ func (o *Ops) scaleDownOrder(ctx context.Context, p poolNow, leaving []cluster.E
 	if ord.text, err = o.poolText(ctx, scaleDownTask, p.Tasks.ScaleDown, "Pool/Drain", "Pool/Remove", "Pool/Spare"); err != nil {
 		return ord, err
 	}
-	if slices.ContainsFunc(leaving, func(e cluster.Entry) bool { return e.Host.Node.Adopted }) && p.Release != "" {
-		ord.plan.Notes = append(ord.plan.Notes, "No machine is released, because some of these nodes were adopted.")
-		return ord, nil
-	}
-	return ord, o.withRelease(ctx, p.Pool, &ord)
+	return ord, o.withRelease(ctx, p.Pool, leaving, &ord)
 }
 
 // order starts the order of a built-in task, noting the jobs on its nodes.

@@ -1,4 +1,21 @@
 package slurm
 
-// HeldByOthers reports whether someone other than muster has taken the node out of service.
-func (n Node) HeldByOthers() bool { return n.foreignHold() }
+// TaskOwner tags the drains of users' own tasks. They share it, so that one task
+// can drain and another, or a retry, resume. The drains of pool verbs are not theirs.
+const TaskOwner = "task"
+
+// HeldByOthers reports whether the node is out of service at the wish of
+// someone other than a pool's verbs: a person, a health checker or a user's task.
+func (n Node) HeldByOthers() bool {
+	owner, _ := ReasonOwner(n.Reason)
+	return n.foreignHold() || owner == TaskOwner && n.State.Has(Drain, Down)
+}
+
+// Hold says who holds a node for which [Node.HeldByOthers] is true.
+func (n Node) Hold() *ForeignDrainError {
+	hold := &ForeignDrainError{Node: n.Name, Reason: n.Reason, By: n.ReasonBy}
+	if !n.foreignHold() {
+		hold.By = "a task"
+	}
+	return hold
+}

@@ -66,6 +66,9 @@ const drainMemo = runner.Memo[drained]("")
 
 func (s *drainMember) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
+		if j.Host.Node.State == "" && step.Run.RetryOf != 0 && step.Plan.Release != nil {
+			return "spare already, with its machine still to be released", nil
+		}
 		if j.Host.Node.Pool != j.Pool.Name {
 			return "", fmt.Errorf("this host is no longer a node of the pool %s", j.Pool.Name)
 		}
@@ -95,6 +98,9 @@ func (s *drainMember) drain(ctx context.Context, step *runner.Step, j *cluster.J
 	}
 	if owner, _ := slurm.ReasonOwner(now.Node.Reason); owner == j.Owner() && now.Node.State.Has(slurm.Drain, slurm.Down) && now.Node.State.Understood() {
 		return now, nil
+	}
+	if now.Node.HeldByOthers() && !step.Plan.Force {
+		return now, now.Node.Hold()
 	}
 	if !before.Begun {
 		if err := drainMemo.Save(ctx, step, drained{Begun: true, WasOut: now.Node.State.Has(slurm.Drain, slurm.Down)}); err != nil {
@@ -137,6 +143,9 @@ func (s *removeNode) Traits() runner.Traits {
 
 func (s *removeNode) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
+		if j.Host.Node.State == "" {
+			return "", nil
+		}
 		return "", awaitSlurm(ctx, step, j, j.Remove(ctx, step.Run.Task, step.Plan.Force))
 	})
 }

@@ -15,11 +15,18 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-const turnPoll = 2 * time.Second
+// Each look for a turn takes a snapshot of the cluster, so they thin out over a long maintenance.
+const turnPoll, slowTurnPoll = 2 * time.Second, 20 * time.Second
 
 // awaitTurn lets nodes go out a few at a time. It needs no rollback: the place
 // of a node that is back in service lapses by itself.
 type awaitTurn struct{ joinStage }
+
+func (s *awaitTurn) Traits() runner.Traits {
+	traits := s.joinStage.Traits()
+	traits.Meters = true
+	return traits
+}
 
 func (s *awaitTurn) RunAll(ctx context.Context, steps []*runner.Step) []runner.Outcome {
 	var hosts []string
@@ -27,7 +34,7 @@ func (s *awaitTurn) RunAll(ctx context.Context, steps []*runner.Step) []runner.O
 		hosts = append(hosts, step.Host)
 	}
 	turns, err := s.take(ctx, steps[0].Run, hosts)
-	again := time.Now().Add(turnPoll)
+	again := time.Now().Add(min(max(time.Since(steps[0].Started)/100, turnPoll), slowTurnPoll))
 	outcomes := make([]runner.Outcome, len(steps))
 	for i, host := range hosts {
 		switch {
@@ -37,6 +44,8 @@ func (s *awaitTurn) RunAll(ctx context.Context, steps []*runner.Step) []runner.O
 			outcomes[i] = runner.CheckAgainAt(again, "no turn can be given: "+err.Error())
 		case slices.Contains(turns.Granted, host):
 			outcomes[i] = runner.Done("")
+		case turns.Held[host] != nil:
+			outcomes[i] = runner.Failed(turns.Held[host])
 		case len(turns.Blocked) > 0:
 			outcomes[i] = runner.Failedf("not touched: %s failed maintenance and is still out, which is all that the pool's maxUnavailable allows. Repair it and retry, or resume it", hostlist.Fold(turns.Blocked))
 		default:

@@ -13,10 +13,6 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-// taskOwner tags the drains of users' own tasks. They share it, so that one task
-// can drain and another, or a retry, resume. The drains of pool verbs are not theirs.
-const taskOwner = "task"
-
 // slurmPause spaces the looks at something in Slurm that has taken this long so far.
 func slurmPause(since time.Time) time.Duration {
 	const soon = 5 * time.Second
@@ -71,12 +67,16 @@ func (s *slurmDrain) Run(ctx context.Context, step *runner.Step) runner.Outcome 
 	case err != nil:
 		return runner.Failed(err)
 	case now.Node == nil || now.Node.Placeholder():
+		// The stages after this one take it that no job is on the host.
+		if seen, err := currentBoot(ctx, step); err == nil && len(seen.daemons) > 0 {
+			return runner.Failedf("slurmd runs on the host, but the cluster %s has no node %s, so nothing was drained. Adopt the host, store it under its node's name, or set the stage's cluster", on.Name, name)
+		}
 		return runner.Skipped("it is not a node of the cluster " + on.Name)
 	case !now.Node.Held() || !now.Node.State.Has(slurm.Drain, slurm.Down, slurm.Fail):
 		if err := drainedHere.Save(ctx, step, true); err != nil {
 			return runner.Failed(err)
 		}
-		if err := on.Drain(ctx, name, taskOwner, fmt.Sprintf("%s (run %d)", cmp.Or(s.Reason, step.Run.Task), step.Run.ID)); err != nil {
+		if err := on.Drain(ctx, name, slurm.TaskOwner, fmt.Sprintf("%s (run %d)", cmp.Or(s.Reason, step.Run.Task), step.Run.ID)); err != nil {
 			return runner.Failed(err)
 		}
 		return runner.CheckAgainIn(0, "draining")
@@ -95,7 +95,7 @@ func (s *slurmDrain) Stop(ctx context.Context, step *runner.Step) error {
 	if err != nil {
 		return err
 	}
-	err = on.Resume(ctx, name, taskOwner)
+	err = on.Resume(ctx, name, slurm.TaskOwner)
 	if _, foreign := errors.AsType[*slurm.ForeignDrainError](err); foreign {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (s *slurmResume) Run(ctx context.Context, step *runner.Step) runner.Outcome
 	case node.State.Usable():
 		return runner.Done("in service")
 	}
-	err = on.Resume(ctx, name, taskOwner)
+	err = on.Resume(ctx, name, slurm.TaskOwner)
 	if foreign, ok := errors.AsType[*slurm.ForeignDrainError](err); ok {
 		return runner.Skipped(foreign.Error())
 	} else if err != nil {

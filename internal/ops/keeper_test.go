@@ -1,0 +1,56 @@
+package ops
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/muster-ops/muster/internal/cluster"
+	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/slurm"
+	"github.com/muster-ops/muster/store"
+)
+
+func poolOf(settings config.Pool, entries ...cluster.Entry) poolNow {
+	pool := &cluster.Pool{Pool: settings}
+	roster := cluster.Roster{Pool: pool, Entries: entries}
+	return poolNow{Pool: pool, roster: roster, size: len(roster.Members())}
+}
+
+func spareOf(name string, cpus int) cluster.Entry {
+	record := &slurm.Node{Name: name, State: slurm.ParseState("FUTURE"), Shape: slurm.Shape{CPUs: cpus}}
+	return cluster.Entry{Host: store.Host{Hostname: name}, Standing: cluster.Spare, Record: record}
+}
+
+func idleOf(name string, cpus int) cluster.Entry {
+	e := spareOf(name, cpus)
+	e.Standing, e.Host.Node.State, e.Record.State = cluster.InService, store.NodeJoined, slurm.ParseState("IDLE")
+	return e
+}
+
+func TestKeeperAddsTheSpareThatTheJobFitsOn(t *testing.T) {
+	p := poolOf(config.Pool{Autoscale: &config.Autoscale{}}, idleOf("n1", 2), spareOf("n2", 2), spareOf("n3", 64))
+	job := slurm.Job{ID: "7", NodeCount: 1, CPUs: 32}
+	for _, demand := range [][]slurm.Job{{job}, {job, job, job}} {
+		if joining, _ := p.decide(time.Now(), nil, demand); !slices.Equal(joining, []string{"n3"}) {
+			t.Errorf("for %d large jobs, it adds %q", len(demand), joining)
+		}
+	}
+}
+
+func TestKeeperDoesNotRepeatACancelledRunAtOnce(t *testing.T) {
+	now := time.Now()
+	borrowed := idleOf("n1", 2)
+	borrowed.Host.Node.Until = now.Add(-time.Minute)
+	for taskName, p := range map[string]poolNow{
+		scaleDownTask: poolOf(config.Pool{}, borrowed),
+		scaleUpTask:   poolOf(config.Pool{Min: 1}, spareOf("n1", 2)),
+	} {
+		recent := []store.Run{{Task: taskName, Requester: store.Actor{Via: viaAutoscale}, Status: store.Cancelled, Cancel: &store.Decision{}, Finished: now}}
+		for wait, want := range map[time.Duration]int{time.Minute: 0, defaultManualHold: 1} {
+			if joining, leaving := p.decide(now.Add(wait), recent, nil); len(joining)+len(leaving) != want {
+				t.Errorf("%s after a cancelled %s, it adds %d and removes %d", wait, taskName, len(joining), len(leaving))
+			}
+		}
+	}
+}
