@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"crypto/tls"
 	_ "embed" // for the starter config
 	"errors"
 	"fmt"
