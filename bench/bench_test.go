@@ -19,20 +19,22 @@ import (
 )
 
 var (
-	rowNames   = flag.String("rows", strings.Join(rowOrder, ","), "rows to run")
-	storeNames = flag.String("stores", "sqlite,mongodb", "stores to run muster on")
-	peerNames  = flag.String("peers", "pdsh,ansible,spot,ssh,scp", "peers to run; spot is left out unless it is on PATH")
-	rounds     = flag.Int("rounds", 3, "timed rounds of each contender")
-	slowRounds = flag.Int("slow-rounds", 1, "timed rounds of ansible and scp -r, which take minutes")
-	hostCount  = flag.Int("hosts", 50, "hosts of the job rows")
-	stageCount = flag.Int("stages", 20, "stages of the job rows")
-	manyHosts  = flag.Int("many", 1000, "hosts of the row \"many\", which is compared with a tenth as many")
-	megabytes  = flag.Int("megabytes", 256, "size of the large file")
-	fileCount  = flag.Int("files", 2000, "number of small files")
-	roundTrip  = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
+	rowNames    = flag.String("rows", strings.Join(rowOrder, ","), "rows to run")
+	storeNames  = flag.String("stores", "sqlite,mongodb", "stores to run muster on")
+	peerNames   = flag.String("peers", "pdsh,ansible,spot,ssh,scp", "peers to run; spot is left out unless it is on PATH")
+	rounds      = flag.Int("rounds", 3, "timed rounds of each contender")
+	slowRounds  = flag.Int("slow-rounds", 1, "timed rounds of ansible and scp -r, which take minutes")
+	hostCount   = flag.Int("hosts", 50, "hosts of the job rows")
+	stageCount  = flag.Int("stages", 20, "stages of the job rows")
+	manyHosts   = flag.Int("many", 1000, "hosts of the row \"many\", which is compared with a tenth as many")
+	megabytes   = flag.Int("megabytes", 256, "size of the large file")
+	fileCount   = flag.Int("files", 2000, "number of small files")
+	historyRuns = flag.Int("runs", 100000, "stored runs of the row \"history\"")
+	sourceDir   = flag.String("source", ".", "the folder of this package")
+	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "one", "many", "large-file", "small-files"}
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -46,6 +48,10 @@ func TestBench(t *testing.T) {
 		"many":        manyHostsRow,
 		"large-file":  func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },
 		"small-files": func(t *testing.T) { fileRow(t, *fileCount, 2<<10) },
+		"scale-up-1":  func(t *testing.T) { scaleUpRow(t, 1) },
+		"scale-up-16": func(t *testing.T) { scaleUpRow(t, 16) },
+		"history":     historyRow,
+		"idle":        idleRow,
 	}
 	chosen := strings.Split(*rowNames, ",")
 	for _, name := range chosen {
@@ -77,7 +83,7 @@ type contender struct {
 // machine's load falls on all alike. It prints and returns their medians.
 func race(title string, contenders []contender) map[string]time.Duration {
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool {
-		return c.peer != "" && !slices.Contains(strings.Split(*peerNames, ","), c.peer)
+		return c.peer != "" && !wanted(c.peer)
 	})
 	times := map[string][]time.Duration{}
 	for round := range *rounds + 1 {
@@ -90,10 +96,21 @@ func race(title string, contenders []contender) map[string]time.Duration {
 			}
 		}
 	}
+	return report(title, contenders, times)
+}
+
+func wanted(peer string) bool { return slices.Contains(strings.Split(*peerNames, ","), peer) }
+
+// median also sorts taken.
+func median(taken []time.Duration) time.Duration {
+	slices.Sort(taken)
+	return (taken[(len(taken)-1)/2] + taken[len(taken)/2]) / 2
+}
+
+func report(title string, contenders []contender, times map[string][]time.Duration) map[string]time.Duration {
 	medians := map[string]time.Duration{}
 	for name, taken := range times {
-		slices.Sort(taken)
-		medians[name] = (taken[(len(taken)-1)/2] + taken[len(taken)/2]) / 2
+		medians[name] = median(taken)
 	}
 	fmt.Printf("\n%s\n", title)
 	for _, c := range contenders {

@@ -33,16 +33,21 @@ func newFleet(t *testing.T, count, machines int, delay time.Duration) *fleet {
 	if count > machines {
 		options.Node.SSHD = []string{"MaxStartups 1000"}
 	}
-	f := &fleet{Lab: lab.New(t, options), t: t}
+	l := lab.New(t, options)
+	return fleetOf(t, l, l.Nodes, count, delay)
+}
+
+func fleetOf(t *testing.T, l *lab.Lab, machines []*lab.Host, count int, delay time.Duration) *fleet {
+	f := &fleet{Lab: l, t: t}
 	var err error
 	f.dir, err = os.MkdirTemp("", "bench") // short, for the control sockets
 	must(t, err)
 	t.Cleanup(func() { f.closeMasters(); _ = os.RemoveAll(f.dir) })
 
 	var config, known strings.Builder
-	for m, machine := range f.Nodes {
+	for m, machine := range machines {
 		addresses := []string{machine.Address}
-		if share := (count + machines - 1 - m) / machines; share > 1 {
+		if share := (count + len(machines) - 1 - m) / len(machines); share > 1 {
 			addresses = append(addresses, machine.AddAddresses(t, share-1)...)
 		}
 		for _, address := range addresses {
@@ -104,15 +109,30 @@ type muster struct {
 	name string
 }
 
+func engines(t *testing.T) (chosen []site.Store) {
+	for name := range strings.SplitSeq(*storeNames, ",") {
+		if name != string(site.SQLite) && name != string(site.MongoDB) {
+			t.Fatalf("there is no store %q: use sqlite or mongodb", name)
+		}
+		chosen = append(chosen, site.Store(name))
+	}
+	return chosen
+}
+
+// newSite gives MongoDB a server of its own, since the tests' shared one keeps its data in memory.
+func newSite(t *testing.T, engine site.Store, options site.Options) *site.Site {
+	if engine == site.MongoDB {
+		options.Mongo = lab.StartMongod(t).Database()
+	}
+	return site.New(t, options)
+}
+
 func (f *fleet) musters() []muster {
 	var all []muster
-	for engine := range strings.SplitSeq(*storeNames, ",") {
-		if engine != string(site.SQLite) && engine != string(site.MongoDB) {
-			f.t.Fatalf("there is no store %q: use sqlite or mongodb", engine)
-		}
-		s := site.New(f.t, site.Options{Store: site.Store(engine), Config: "filesDir: " + filepath.Join(f.dir, "files")})
+	for _, engine := range engines(f.t) {
+		s := newSite(f.t, engine, site.Options{Config: "filesDir: " + filepath.Join(f.dir, "files")})
 		s.Do(f.t, http.MethodPost, "/api/v1/hosts", ops.HostsRequest{Hosts: f.hosts, SkipFacts: true}).WantOK(f.t)
-		all = append(all, muster{s, f.t, "muster/" + engine})
+		all = append(all, muster{s, f.t, "muster/" + string(engine)})
 	}
 	return all
 }

@@ -4,4 +4,4 @@
 .PHONY: bench
 bench: lab
 	@$(GO) test -c -tags bench -o bin/bench ./bench
-	@$(AS_ROOT) bin/bench $(if $(ROWS),-rows=$(ROWS)) $(if $(STORES),-stores=$(STORES)) $(if $(ROUNDS),-rounds=$(ROUNDS)) $(BENCH_FLAGS)
+	@$(AS_ROOT) bin/bench -source=bench $(if $(ROWS),-rows=$(ROWS)) $(if $(STORES),-stores=$(STORES)) $(if $(ROUNDS),-rounds=$(ROUNDS)) $(BENCH_FLAGS)

@@ -164,7 +164,7 @@ func TestRunOfAThousandHostsStaysLight(t *testing.T) {
 }
 
 func TestSessionsAreGuarded(t *testing.T) {
-	s := site.New(t, site.Options{Config: "publicURL: https://muster.example.org\n"})
+	s := site.New(t, site.Options{Config: "publicURL: https://muster.example.org\nproxy: {trusted: [127.0.0.0/8], header: X-Real-IP}\n"})
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	signIn := func(form url.Values) (status int, header http.Header) {
 		response, err := client.PostForm(s.URL+"/sign-in", form)
@@ -205,4 +205,6 @@ func TestSessionsAreGuarded(t *testing.T) {
 	if status, _ = signIn(url.Values{"username": {site.Username}, "password": {site.Password}}); status != http.StatusTooManyRequests {
 		t.Errorf("after many guesses, the right password gets %d", status)
 	}
+	s.Do(t, "POST", "/sign-in", "username="+site.Username+"&password="+site.Password, "Authorization", "", "X-Real-IP", "127.0.0.7")
+	s.CLI(t, "audit", "--limit", "0", "--json").Want(t, 0, `"from": "127.0.0.7"`, "username or password is wrong")
 }

@@ -140,11 +140,11 @@ func (s *console) framed(handle func(*visit) error) fiber.Handler {
 func (s *console) identify(v *visit) (err error) {
 	cookie := v.c.Cookies(cookieName)
 	switch {
-	case cookie == "" && v.c.Get(fiber.HeaderAuthorization) == "":
-		return refusal.Unauthenticated.Errorf("")
-	case cookie == "":
+	case v.c.Get(fiber.HeaderAuthorization) != "":
 		v.caller, err = s.AuthenticateHeader(v.c)
 		return err
+	case cookie == "":
+		return refusal.Unauthenticated.Errorf("")
 	}
 	proof, err := s.Ops.SessionProof(v.ctx, cookie)
 	if err != nil {
@@ -182,7 +182,9 @@ func (s *console) signIn(v *visit) error {
 		return refusal.Unauthenticated.Errorf("Give a username and password, or an API token.")
 	}
 	caller, err := s.Authenticate(v.c, proof)
-	if err != nil {
+	if refusal.Is(err, refusal.Unauthenticated) {
+		return s.Ops.SignInRefused(v.ctx, v.c.IP(), err)
+	} else if err != nil {
 		return err
 	}
 	caller.Via = "console"
@@ -212,7 +214,8 @@ func (s *console) signOut(v *visit) error {
 }
 
 func (s *console) setCookie(v *visit, value string, maxAge int) {
-	secure := v.c.Secure() || strings.HasPrefix(s.Config.PublicURL, "https:") || strings.HasPrefix(v.c.Get("Origin"), "https:")
+	// The browser's own word on how it came counts first, since a proxy may have ended TLS.
+	secure := v.c.Secure() || strings.HasPrefix(cmp.Or(v.c.Get("Origin"), s.Config.PublicURL), "https:")
 	cookie := http.Cookie{Name: cookieName, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode}
 	v.c.Set(fiber.HeaderSetCookie, cookie.String())
 }

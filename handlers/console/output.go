@@ -33,7 +33,7 @@ type block struct {
 	Undo  bool
 	Hosts []string
 	Text  store.Output
-	// Cut is set if there is more than Text.
+	// Cut is set if more came before Text.
 	Cut bool
 
 	sum hash.Hash
@@ -65,24 +65,33 @@ func (f *folder) add(e store.Event) {
 		f.keep(b, e.Output)
 		return
 	}
-	text := append(b.partial, e.Output...)
-	whole := bytes.LastIndexByte(text, '\n') + 1
-	f.search(b, text[:whole])
-	b.partial = slices.Clone(text[whole:])
+	whole := bytes.LastIndexByte(e.Output, '\n') + 1
+	if whole > 0 {
+		f.search(b, append(b.partial, e.Output[:whole]...))
+		b.partial = nil
+	}
+	b.partial = append(b.partial, e.Output[whole:]...)
 }
 
 func (f *folder) search(b *block, text []byte) {
+	var found []byte
 	for line := range bytes.Lines(text) {
 		if bytes.Contains(bytes.ToLower(line), f.needle) {
-			f.keep(b, line)
+			found = append(found, line...)
 		}
 	}
+	f.keep(b, found)
 }
 
+// keep holds on to the end of a step's text, which is where a failure shows.
 func (f *folder) keep(b *block, text []byte) {
 	b.sum.Write(text)
-	room := min(len(text), f.each-len(b.Text), f.left)
-	b.Text, b.Cut, f.left = append(b.Text, text[:room]...), b.Cut || room < len(text), f.left-room
+	room := min(f.each, len(b.Text)+f.left)
+	f.left += len(b.Text)
+	if b.Text = append(b.Text, text...); len(b.Text) > room {
+		b.Text, b.Cut = slices.Clone(b.Text[len(b.Text)-room:]), true
+	}
+	f.left -= len(b.Text)
 }
 
 // fold returns one block for each distinct output of each stage, in the order of the stages.

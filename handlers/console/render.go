@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ var symbols = map[string]string{
 	"unknown": "?", "skipped": "–", "tolerated": "!", "stopped": "■", "cancelled": "■", "spare": "+",
 }
 
+// colours matches the codes with which programs colour a terminal.
+var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
 func newPages() *pages {
 	asset := sync.OnceValue(func() string {
 		css, _ := files.ReadFile("assets/console.css") // embedded
@@ -45,7 +49,9 @@ func newPages() *pages {
 			}
 			return "·"
 		},
-		"text":      func(output store.Output) string { return strings.ToValidUTF8(string(output), "\uFFFD") },
+		"text": func(output store.Output) string {
+			return colours.ReplaceAllString(strings.ToValidUTF8(string(output), "\uFFFD"), "")
+		},
 		"firstLine": func(text string) string { line, _, _ := strings.Cut(text, "\n"); return line },
 		"bytes":     func(n int64) string { return humanize.IBytes(uint64(max(0, n))) },
 		"iso":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/api"
@@ -58,6 +59,8 @@ type runPage struct {
 	MoreCauses int
 	Waits      []progress.Group
 	Unknown    []*progress.Host
+	// Remarks is what the run's summary says beyond the tally, causes and waits.
+	Remarks []string
 	// Stages is those in the grid, as places in each host's steps.
 	Stages []int
 	Rows   []*progress.Host
@@ -95,6 +98,11 @@ func (s *console) run(v *visit) error {
 	page.Causes, page.MoreCauses = first(causes, shownCauses), max(0, len(causes)-shownCauses)
 	page.Waits = first(board.Groups(progress.Waiting), shownCauses)
 	page.Unknown = first(slices.DeleteFunc(slices.Clone(board.Hosts), func(h *progress.Host) bool { return h.Unsettled() == nil }), shownCauses)
+	shown := []string{progress.Tally(page.Counts, found.Plan.Success)}
+	for _, group := range slices.Concat(causes, board.Groups(progress.Waiting, progress.Unknown)) {
+		shown = append(shown, strings.Split(group.String(), "\n")...)
+	}
+	page.Remarks = slices.DeleteFunc(strings.Split(found.Summary, "\n"), func(line string) bool { return line == "" || slices.Contains(shown, line) })
 	for i, stage := range board.Stages {
 		if stage.Hosts != "" && (!stage.OnFailure || page.Counts.Failed > 0) {
 			page.Stages = append(page.Stages, i)

@@ -27,7 +27,9 @@ func (s *console) taskRoutes() {
 	s.get("/tasks", "the tasks", func(v *visit) error {
 		return show[store.Page[ops.TaskSummary]](s, v, "tasks", "Tasks")(s.Ops.ListTasks(v.ctx, v.caller, v.paging()))
 	})
-	s.get("/tasks/:name", "a task", func(v *visit) error { return s.showTask(v, taskPage{}) })
+	for _, path := range []string{"/tasks/:name", "/tasks/:name/run"} {
+		s.get(path, "a task", func(v *visit) error { return s.showTask(v, taskPage{}) })
+	}
 	s.get("/tasks-editor", "write or change a task", s.editor)
 	s.post("/tasks-editor", api.Admin, "check and store a task", s.saveTask)
 	s.post("/tasks/:name/run", api.Operator, "start a task, or show a dry run", s.runTask)
@@ -76,18 +78,20 @@ func (s *console) runTask(v *visit) error {
 		page.Preview = &ops.Preview{}
 		*page.Preview, err = s.Ops.DryRun(v.ctx, v.caller, request)
 	}
-	if refusal.Is(err, refusal.Invalid) {
-		page.Preview, page.Refusal, err = nil, err.Error(), nil
-		v.c.Status(400)
-	}
-	if err != nil {
+	if refusal.Is(err, refusal.Forbidden) {
 		return err
+	} else if err != nil {
+		explained := s.Explain(err)
+		page.Preview, page.Refusal = nil, explained.Text
+		v.c.Status(explained.Status())
 	}
 	return s.showTask(v, page)
 }
 
 type editorPage struct {
 	ops.TaskRequest
+	// Replaces names the task that was opened, which alone may be overwritten.
+	Replaces string
 	Problems []string
 }
 
@@ -101,6 +105,7 @@ func (s *console) editor(v *visit) error {
 		if err != nil {
 			return err
 		}
+		page.Replaces = found.Name
 		if page.Name, page.Template, page.Values = found.Name, found.Template, found.Values; found.BuiltIn {
 			page.Name = "my-" + found.Name
 		}
@@ -114,9 +119,12 @@ func (s *console) saveTask(v *visit) error {
 	page := editorPage{TaskRequest: ops.TaskRequest{
 		Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: unix.Replace(v.form.Get("template")), Values: unix.Replace(v.form.Get("values")),
 	}}
-	stored, err := s.Ops.PutTask(v.ctx, v.caller, page.TaskRequest)
-	if err == nil {
-		return v.goTo("/tasks/" + url.PathEscape(stored.Name))
+	page.Replaces = v.form.Get("replaces")
+	other, err := s.Ops.GetTask(v.ctx, v.caller, page.Named)
+	if err == nil && !other.BuiltIn && page.Name != page.Replaces && v.caller.Is(store.Admin) {
+		err = refusal.Conflict.Errorf("There is a task named %s already. Choose another name, or edit that task.", page.Name)
+	} else if _, err = s.Ops.PutTask(v.ctx, v.caller, page.TaskRequest); err == nil {
+		return v.goTo("/tasks/" + url.PathEscape(page.Name))
 	}
 	explained := s.Explain(err)
 	v.c.Status(explained.Status())

@@ -44,6 +44,12 @@ func (o *Ops) SignIn(ctx context.Context, c Caller, proof Proof) (cookie string,
 	return cookie, o.audited(ctx, c, act{verb: "console.sign-in"}, o.store.Sessions().Insert(ctx, store.Session{ID: sessionID(cookie), Proof: box.Seal(plain)}))
 }
 
+// SignInRefused audits a sign-in with a wrong proof, and returns why. It leaves
+// out the name, into whose field people also type passwords.
+func (o *Ops) SignInRefused(ctx context.Context, from string, why error) error {
+	return o.audited(ctx, Caller{Actor: store.Actor{ID: "unknown", Via: "console", From: from}}, act{verb: "console.sign-in"}, why)
+}
+
 // SessionProof returns the proof that a cookie stands for.
 func (o *Ops) SessionProof(ctx context.Context, cookie string) (proof Proof, err error) {
 	ended := refusal.Unauthenticated.Errorf("Your sign-in has ended. Sign in again.")

@@ -60,6 +60,8 @@ document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
+// A form counts once, so a page that Back brings out of the cache needs fresh ones.
+addEventListener("pageshow", (event) => event.persisted && document.querySelector("[name=once]") && location.reload());
 for (const part of liveParts()) rendered.set(part.id, part.outerHTML);
 localTimes(document);
 document.querySelectorAll(".editor").forEach(numberLines);
