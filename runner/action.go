@@ -20,7 +20,8 @@ import (
 //
 // Run is called again from the top after a wait, a crash or a takeover. What it
 // does through [Step.Exec] happens at most once an attempt; anything else must
-// be safe to repeat. When ctx ends it should return soon, with any outcome.
+// be safe to repeat. When ctx ends it should return soon: Done if the work
+// is done and confirmed, else any other outcome.
 type Action interface {
 	task.Action
 	Run(ctx context.Context, step *Step) Outcome

@@ -79,7 +79,7 @@ func (x *execution) brakes() (halted, held bool) {
 			switch m.Steps[stage].State {
 			case progress.Failed:
 				failed++
-				halted = halted || hosts < x.task.Canary
+				halted = halted || m.rank < x.task.Canary
 			case progress.Unknown:
 				unknown++
 			default:
@@ -91,14 +91,19 @@ func (x *execution) brakes() (halted, held bool) {
 	return halted || failed > budget || x.run.Cancel != nil, failed+unknown > budget
 }
 
-// interrupt stops the jobs of a cancelled run. Rollbacks go on.
+// interrupt stops the jobs of a cancelled run. Rollbacks go on, and so does a
+// batch in which some host is past the point of no return.
 func (x *execution) interrupt() {
 	if x.run.Cancel == nil {
 		return
 	}
+	committed := func(s *Step) bool { return x.committed(s.member) }
+	seen := map[*job]bool{nil: true}
 	for _, m := range x.members {
-		if m.job != nil && !m.job.steps[0].at.undo && !x.committed(m) {
-			m.job.stop(errStopped)
+		if j := m.job; !seen[j] {
+			if seen[j] = true; !j.steps[0].at.undo && !slices.ContainsFunc(j.steps, committed) {
+				j.stop(errStopped)
+			}
 		}
 	}
 }
@@ -146,25 +151,21 @@ func (x *execution) admit(t *turn) {
 	if x.task.Canary == 0 && x.task.Batch.IsZero() {
 		return
 	}
-	rank := map[*member]int{}
-	for _, m := range x.members {
-		if !m.Bystander {
-			rank[m] = len(rank)
-		}
-	}
-	size := len(rank)
+	squad := slices.MinFunc(t.moves, func(a, b move) int { return a.squad - b.squad }).squad
+	t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.squad != squad })
+	size := x.squads[squad]
 	if !x.task.Batch.IsZero() {
-		size = max(1, x.task.Batch.Of(len(rank)))
+		size = max(1, x.task.Batch.Of(size))
 	}
-	first := rank[t.moves[0].member]
+	first := t.moves[0].rank
 	switch {
 	case first < x.task.Canary:
-		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return rank[m.member] >= x.task.Canary })
+		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.rank >= x.task.Canary })
 	case x.task.Strategy == task.Free:
 		t.moves = t.moves[:min(size, len(t.moves))]
 	default:
 		end := first + size - (first-x.task.Canary)%size
-		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return rank[m.member] >= end })
+		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.rank >= end })
 	}
 }
 
@@ -215,7 +216,7 @@ func (x *execution) start(t *turn) error {
 		case step.Attempt == 0 && !stage.Window.IsZero() && inside[m.at.stage] >= x.window(m.at.stage):
 			continue
 		default:
-			if open, err := x.gate(t, m.member, stage); err != nil {
+			if open, err := x.gate(t, m.member, m.at.stage); err != nil {
 				return err
 			} else if !open {
 				continue

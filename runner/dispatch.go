@@ -53,12 +53,15 @@ func (e *Engine) dispatch(ctx context.Context, now time.Time) (wake time.Time, e
 		if obstacle == "" && pause.Paused && !run.ReadOnly {
 			obstacle = pausedNote
 		}
+		// After a restore, the hosts may be far beyond what a run's log says. Not
+		// even a step in progress or a rollback may touch them.
+		stale := pause.AfterRestore() && run.Epoch > 0 && !run.ReadOnly
 		switch {
-		case alive[run.Owner]:
+		case alive[run.Owner], stale && run.Cancel == nil:
 		case run.Epoch == 0 && obstacle != "":
 			err = errors.Join(err, e.explain(ctx, run, obstacle))
 		case run.Epoch == 0, run.Owner != "", run.Asked > run.Heard, !run.WakeAt.IsZero() && !now.Before(run.WakeAt):
-			e.begin(ctx, *run)
+			e.begin(ctx, *run, stale)
 		default:
 			wake = earlier(wake, run.WakeAt)
 		}

@@ -24,6 +24,9 @@ const (
 	tidyWithin = 3 * time.Second
 	// recheck is how soon the engine looks again after a failure.
 	recheck = time.Second
+	// lookAnyway bounds the time between passes. A write whose caller gave up can
+	// land after its announcement, and the wall clock can jump.
+	lookAnyway = 10 * time.Second
 )
 
 var errLeaseLapsed = errors.New("this replica could not renew its lease")
@@ -115,10 +118,7 @@ func (e *Engine) Run(ctx context.Context) {
 		if failing = err != nil; failing {
 			wake = time.Now().Add(recheck)
 		}
-		timer.Stop()
-		if !wake.IsZero() {
-			timer.Reset(time.Until(wake))
-		}
+		timer.Reset(time.Until(earlier(wake, time.Now().Add(lookAnyway))))
 	}
 	e.executions.Wait()
 	leasing.Wait()
@@ -161,10 +161,11 @@ func (e *Engine) leased(now time.Time) bool {
 	return !e.store.Shared() || until != nil && now.Before(*until)
 }
 
-// begin claims a run, as it was just read, in the background.
-func (e *Engine) begin(ctx context.Context, run store.Run) {
+// begin claims a run, as it was just read, in the background. A stale run is
+// only claimed to end it.
+func (e *Engine) begin(ctx context.Context, run store.Run, stale bool) {
 	x := &execution{
-		Engine: e, run: run, log: e.log.With("run", run.ID),
+		Engine: e, run: run, stale: stale, log: e.log.With("run", run.ID),
 		reports: make(chan report, reportsWaiting), asked: make(chan struct{}, 1),
 	}
 	x.ctx, x.abandon = context.WithCancelCause(ctx)
@@ -191,7 +192,7 @@ var errTaken = errors.New("the run changed before it could be claimed")
 
 // execute claims the run and works on it. A fault of muster's own fails this run only.
 func (x *execution) execute() error {
-	seen := x.run
+	seen, contested := x.run, false
 	claimed, err := x.store.UpdateRun(x.ctx, seen.ID, func(r *store.Run) error {
 		if r.Status.Final() || r.Epoch != seen.Epoch {
 			return errTaken
@@ -199,6 +200,7 @@ func (x *execution) execute() error {
 		if r.Epoch == 0 {
 			r.Status, r.Started, r.Summary = store.Running, time.Now(), ""
 		}
+		contested = r.Owner != ""
 		r.Owner, r.Epoch = x.replica, r.Epoch+1
 		return nil
 	})
@@ -206,7 +208,7 @@ func (x *execution) execute() error {
 		return err
 	}
 	x.run, x.claimed, x.syncedAt = claimed, claimed, time.Now()
-	err = x.guarded(seen.Owner != "")
+	err = x.guarded(contested)
 	if err == nil || x.ctx.Err() != nil || store.IsOutage(err) || errors.Is(err, store.ErrFenced) || errors.Is(err, store.ErrBehind) {
 		return err
 	}
@@ -224,6 +226,9 @@ func (x *execution) guarded(contested bool) (err error) {
 	}()
 	if err := x.load(contested); err != nil {
 		return err
+	}
+	if x.stale {
+		return x.end(store.Cancelled, x.board.Counts(), x.run.Cancel.CancelNote()+". The run came from a backup, so nothing was stopped or rolled back on its hosts.")
 	}
 	return x.loop()
 }

@@ -49,7 +49,7 @@ func (l *link) open(ctx context.Context, x *execution, host, resume string) erro
 		return err
 	}
 	l.journal, err = conn.OpenJournal(ctx, remote.JournalSpec{
-		Name:   fmt.Sprintf("%s-%d-%s", x.store.ID(), x.claimed.ID, host),
+		Name:   x.claimed.PlanID + "-" + host, // a restored store gives run numbers out again
 		Fence:  x.claimed.Epoch,
 		Resume: resume,
 	})
@@ -68,8 +68,10 @@ func (l *link) close() {
 
 // Exec runs a command on the host at most once in this attempt. Called again
 // with the same name, after a wait or a crash, it reattaches or returns the
-// recorded result. name is a word that tells the stage's commands apart; the
-// empty name costs one write less. The output goes to the run's log.
+// recorded result. name is a word that tells the stage's commands apart. The
+// empty name is for a stage that is this one command: it costs one write less,
+// and exit code 0 makes the stage succeed even if a cancel comes before it is
+// collected. The output goes to the run's log.
 func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (Result, error) {
 	var lostAt time.Time
 	for {
@@ -90,15 +92,23 @@ func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (R
 			lostAt = time.Now()
 			s.Note("lost contact, reconnecting: %v", err)
 			continue
-		case time.Since(lostAt) > reconnectFor:
+		}
+		if lostAt = outOfReachSince(lostAt, err); time.Since(lostAt) > reconnectFor {
 			return result, unknownError(fmt.Sprintf("the command may still be running, but the host is out of reach: %v", err))
-		case errors.Is(err, remote.ErrDisconnected):
-			lostAt = time.Now() // it had answered again in between
 		}
 		if err := sleep(ctx, reconnectPause); err != nil {
 			return result, err
 		}
 	}
+}
+
+// outOfReachSince returns when contact was lost, given one more failure to
+// reattach. A connection that broke shows that the host had answered in between.
+func outOfReachSince(lostAt time.Time, err error) time.Time {
+	if errors.Is(err, remote.ErrDisconnected) {
+		return time.Now()
+	}
+	return lostAt
 }
 
 func (s *Step) execOnce(ctx context.Context, name string, command remote.Command) (Result, error) {
@@ -113,7 +123,8 @@ func (s *Step) execOnce(ctx context.Context, name string, command remote.Command
 			return Result{}, err
 		}
 	}
-	if name != s.sending {
+	// Collecting an earlier command again must not hide the one that may be running.
+	if _, sent := s.stored[name]; !sent && name != s.sending {
 		if err := s.record(ctx, store.Event{Type: store.EventSending, Name: name}); err != nil {
 			return Result{}, err
 		}
@@ -123,7 +134,7 @@ func (s *Step) execOnce(ctx context.Context, name string, command remote.Command
 		return Result{}, err
 	}
 	output := s.newOutputLog(name, s.stored[name])
-	exit, err := l.journal.Exec(ctx, s.commandID(), command, output)
+	exit, err := l.journal.Exec(ctx, s.commandID(name), command, output)
 	s.exposed = s.exposed || !errors.Is(err, remote.ErrNotStarted)
 	kept, logged := output.finish(err == nil)
 	if s.stored == nil {
@@ -133,33 +144,34 @@ func (s *Step) execOnce(ctx context.Context, name string, command remote.Command
 	return Result{Exit: exit, Output: string(kept)}, err
 }
 
-func (s *Step) commandID() string {
+func (s *Step) commandID(name string) string {
 	phase := "s"
 	if s.at.undo {
 		phase = "u"
 	}
-	return fmt.Sprintf("%s%d-%d-%s", phase, s.at.stage, s.Attempt, s.sending)
+	return fmt.Sprintf("%s%d-%d-%s", phase, s.at.stage, s.Attempt, name)
 }
 
-// stop ends the command last sent, if there is one, and returns nil once the
-// host has confirmed that it is not running and cannot start.
-func (s *Step) stop(ctx context.Context) (err error) {
+// stop ends the command last sent, if there is one, and returns no error once
+// the host has confirmed that it is not running and cannot start. done says
+// that the stage's only command had already succeeded.
+func (s *Step) stop(ctx context.Context) (done bool, err error) {
 	if !s.exposed {
-		return nil
+		return false, nil
 	}
 	l := &s.member.link
 	for range 2 { // the first try may find that the connection has died
 		if err = l.open(ctx, s.x, s.Host, s.journal); err == nil {
-			err = l.journal.Stop(ctx, s.commandID())
+			err = l.journal.Stop(ctx, s.commandID(s.sending))
 		}
 		if err == nil {
 			// A stopped command cannot start, so this only collects the rest of its output.
-			_, _ = s.execOnce(ctx, s.sending, remote.Command{Script: ":"})
-			return nil
+			result, err := s.execOnce(ctx, s.sending, remote.Command{Script: ":"})
+			return err == nil && result.Exit == 0 && s.sending == "", nil
 		}
 		l.close()
 	}
-	return err
+	return false, err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

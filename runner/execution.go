@@ -25,7 +25,9 @@ const (
 	longWait = 4 * time.Second
 	// unloggedWait is the longest wait that is not logged again when a stage is
 	// still waiting for the same thing.
-	unloggedWait   = 5 * time.Minute
+	unloggedWait = 5 * time.Minute
+	// gatherFor is how long results that hold nothing up may stay unwritten.
+	gatherFor      = 25 * time.Millisecond
 	storeRetry     = 300 * time.Millisecond
 	reportsAtOnce  = 4096
 	reportsWaiting = 256
@@ -43,6 +45,9 @@ type execution struct {
 	asked      chan struct{}
 	outputSize atomic.Int64
 	workers    sync.WaitGroup
+
+	// stale marks a run from a backup that was cancelled before muster was resumed.
+	stale bool
 
 	// Workers read these, which do not change once loaded.
 	claimed store.Run
@@ -63,6 +68,7 @@ type execution struct {
 	jobs     []*job
 	finished []*member
 	windows  []int
+	squads   []int // the size of each
 	busy     int
 	syncedAt time.Time
 }
@@ -116,6 +122,7 @@ func (x *execution) load(contested bool) (err error) {
 			}
 		}
 	}
+	x.lineUp()
 	x.env = slices.Concat(x.plan.Env, task.InputEnv(x.run.Inputs), []string{"MUSTER_RUN=" + strconv.FormatInt(x.run.ID, 10)})
 	if x.events.Last() > 0 {
 		// A request noted in the log just read is in the record by now.
@@ -153,26 +160,28 @@ func (x *execution) loop() error {
 	defer timer.Stop()
 	for {
 		next, err := x.advance(time.Now())
-		if err == nil {
-			err = x.commit()
-		}
 		if err != nil {
 			return err
 		}
-		x.act()
-		if next.over {
-			return x.finish()
-		}
-		idle := x.busy == 0 && (next.wake.IsZero() || time.Until(next.wake) >= longWait)
-		if idle && len(x.asked) == 0 {
-			return x.sleepUntil(next)
-		}
-		syncAt, err := x.syncIfDue(next)
-		if err != nil {
-			return err
+		due := x.commitDue()
+		if !due.After(next.now) {
+			if err := x.commit(); err != nil {
+				return err
+			}
+			x.act()
+			if next.over {
+				return x.finish()
+			}
+			idle := x.busy == 0 && (next.wake.IsZero() || time.Until(next.wake) >= longWait)
+			if idle && len(x.asked) == 0 {
+				return x.sleepUntil(next)
+			}
+			if due, err = x.syncIfDue(next); err != nil {
+				return err
+			}
 		}
 		timer.Stop()
-		if wake := earlier(next.wake, syncAt); !wake.IsZero() {
+		if wake := earlier(next.wake, due); !wake.IsZero() {
 			timer.Reset(time.Until(wake))
 		}
 		select {
@@ -229,6 +238,15 @@ func (x *execution) emit(event store.Event) {
 	event.Time = time.Now()
 	x.board.Apply(event)
 	x.unstored = append(x.unstored, event)
+}
+
+// commitDue returns how long the emitted events can wait for more to share
+// their write. It is the zero time if anything is waiting for them.
+func (x *execution) commitDue() time.Time {
+	if x.busy == 0 || len(x.jobs)+len(x.waiters) > 0 || len(x.unstored) == 0 || len(x.unstored) >= reportsAtOnce {
+		return time.Time{}
+	}
+	return x.unstored[0].Time.Add(gatherFor)
 }
 
 // commit writes the emitted events to the log, waiting out any store outage.
@@ -339,7 +357,7 @@ func (x *execution) close() {
 	}
 	for _, stage := range x.task.Stages {
 		if closer, ok := stage.Action.(io.Closer); ok {
-			if err := closer.Close(); err != nil {
+			if err := x.contain(&stage, closer.Close); err != nil {
 				x.log.Warn("stage left something behind", "stage", stage.Name, "error", err)
 			}
 		}

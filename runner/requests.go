@@ -12,8 +12,9 @@ import (
 const pausedNote = "muster is paused; resume it to go on"
 
 // gate reports whether people and the failure budget let a host start a stage.
-// It asks for the stage's approval when the first host gets there.
-func (x *execution) gate(t *turn, m *member, stage *task.Stage) (open bool, err error) {
+// An approval holds back every later stage too, also for hosts that are not in
+// the stage that needs it.
+func (x *execution) gate(t *turn, m *member, stage int) (open bool, err error) {
 	if x.paused.Load() && !x.run.ReadOnly && !x.committed(m) {
 		t.hold, t.wake = pausedNote, earlier(t.wake, t.now.Add(longWait+longWait/4))
 		return false, nil
@@ -21,9 +22,19 @@ func (x *execution) gate(t *turn, m *member, stage *task.Stage) (open bool, err 
 	if t.held && !x.goesOn(m) {
 		return false, nil
 	}
-	if !stage.Approval {
-		return true, nil
+	for i := range stage + 1 {
+		guard := &x.task.Stages[i]
+		if guard.Approval && guard.OnFailure == x.task.Stages[stage].OnFailure && x.plan.Stages[i].Hosts != "" {
+			if granted, err := x.approved(t, guard); !granted {
+				return false, err
+			}
+		}
 	}
+	return true, nil
+}
+
+// approved reports whether a stage has its approval, and asks for it the first time.
+func (x *execution) approved(t *turn, stage *task.Stage) (bool, error) {
 	isForStage := func(a store.Approval) bool { return a.Stage == stage.Name }
 	if i := slices.IndexFunc(x.run.Approvals, isForStage); i >= 0 && x.run.Approvals[i].Granted != nil {
 		return true, nil

@@ -201,6 +201,14 @@ func (*scripted) Validate() error         { return nil }
 func (*scripted) Describe() string        { return "scripted" }
 func (k *scripted) Traits() runner.Traits { return runner.Traits{Commits: k.Commits} }
 
+// Stop panics in a stage named "brittle".
+func (*scripted) Stop(_ context.Context, step *runner.Step) error {
+	if step.Stage.Name == "brittle" {
+		panic("snap")
+	}
+	return nil
+}
+
 // call is named "stage@hosts", with a leading minus for a rollback.
 func (k *scripted) call(ctx context.Context, sign string, steps ...*runner.Step) []runner.Outcome {
 	var hosts []string

@@ -39,6 +39,11 @@ func (s *site) reaches(call string) {
 	s.until(call, func() bool { return slices.Contains(s.called(), call) })
 }
 
+func (s *site) cancel(id int64) {
+	s.t.Helper()
+	must(s.t, errOf(s.Cancel(s.t.Context(), bob, ops.CancelRequest{RunID: ops.RunID{ID: id}})))
+}
+
 func wantRefusal(t *testing.T, err error, kind refusal.Kind, text string) {
 	t.Helper()
 	if !refusal.Is(err, kind) || !strings.Contains(err.Error(), text) {
@@ -52,7 +57,7 @@ func TestCancelStopsAndRollsBack(t *testing.T) {
 		s.blockAt("b@n1")
 		id := s.start(taskOf("rollback: true", "a", "b", "c"), "n1")
 		s.reaches("b@n1")
-		must(t, errOf(s.Cancel(t.Context(), bob, ops.CancelRequest{RunID: ops.RunID{ID: id}})))
+		s.cancel(id)
 		s.wantEnd(id, store.Cancelled, "Cancelled by bob")
 		s.wantCalls("a@n1", "b@n1", "-b@n1", "-a@n1")
 	})
@@ -78,6 +83,11 @@ func TestPanicFailsOneRunOnly(t *testing.T) {
 		return runner.Done("")
 	})
 	s.wantEnd(s.start(taskOf("", "a"), "n1"), store.Failed, "boom")
+	s.blockAt("brittle@n1")
+	id := s.start(taskOf("", "brittle"), "n1")
+	s.reaches("brittle@n1")
+	s.cancel(id)
+	s.wantEnd(id, store.Cancelled, "snap")
 	s.wantEnd(s.start(taskOf("", "a"), "n2"), store.Succeeded, "")
 }
 
@@ -199,7 +209,7 @@ func TestRestartGoesOnFromTheStepInProgress(t *testing.T) {
 }
 
 func TestApprovals(t *testing.T) {
-	s := newSite(t, docdbtest.SQLite(t), "n1")
+	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
 	approve := func(c ops.Caller, id int64, number int) error {
 		return errOf(s.Approve(t.Context(), c, ops.ApprovalRequest{RunID: ops.RunID{ID: id}, Number: number}))
 	}
@@ -219,6 +229,11 @@ func TestApprovals(t *testing.T) {
 	s.waitsWith(skipping.ID, "needs an approval")
 	must(t, errOf(s.Reject(t.Context(), bob, ops.ApprovalRequest{RunID: ops.RunID{ID: skipping.ID}})))
 	s.wantEnd(skipping.ID, store.Cancelled, "approval refused")
+
+	elsewhere := s.start(taskOf("strategy: free", "a, approval: true, hosts: [n1]", "b, hosts: [n2]"), "all")
+	s.waitsWith(elsewhere, `Stage "a" needs an approval`)
+	s.cancel(elsewhere)
+	s.wantEnd(elsewhere, store.Cancelled, "2 stopped")
 
 	s.options.ApprovalTTL = 50 * time.Millisecond
 	s.restart()

@@ -43,8 +43,10 @@ type Step struct {
 	stored  map[string]int
 	// exposed is set once a command of this attempt may have reached the host.
 	exposed bool
-	tail    []byte
-	logged  *outputLog
+	// doubt is why the step was unknown before this call, if it was.
+	doubt  string
+	tail   []byte
+	logged *outputLog
 }
 
 func (x *execution) newStep(m *member, at position, resumed bool) *Step {
@@ -52,10 +54,14 @@ func (x *execution) newStep(m *member, at position, resumed bool) *Step {
 	intact := at.undo && !slices.ContainsFunc(m.Steps, func(s *progress.Step) bool {
 		return s != nil && s.Undo != nil && s.Undo.State == progress.Failed
 	})
+	doubt := ""
+	if state.State == progress.Unknown {
+		doubt = state.Text
+	}
 	return &Step{
 		Host: m.Name, Stage: &x.task.Stages[at.stage], Run: &x.claimed, Plan: &x.plan,
 		Attempt: state.Attempt, Started: state.Started, Resumed: resumed, RollbackIntact: intact,
-		x: x, member: m, at: at,
+		x: x, member: m, at: at, doubt: doubt,
 		vars: maps.Clone(m.Vars), memos: maps.Clone(m.Memos), stored: maps.Clone(state.Stored),
 		journal: m.Journal, sending: state.Sending, exposed: resumed && m.Journal != "",
 	}

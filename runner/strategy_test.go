@@ -34,6 +34,8 @@ func TestHostsMoveAsTheTaskSays(t *testing.T) {
 		{"retries", taskOf("", "a, retries: 2, retryDelay: 1ms, hosts: [n1]"), []string{"a@n1"}, []string{"a@n1", "a@n1", "a@n1"}, store.Failed, "1 failed"},
 		{"batches", taskOf("batch: 2", "a", "b"), nil, []string{"a@n1 a@n2", "b@n1 b@n2", "a@n3", "b@n3"}, store.Succeeded, ""},
 		{"canary", taskOf("canary: 1", "a", "b"), nil, []string{"a@n1", "b@n1", "a@n2 a@n3", "b@n2 b@n3"}, store.Succeeded, ""},
+		{"batches keep the order of stages on other hosts", taskOf("batch: 1", "a, hosts: [n3]", "b, hosts: [n1, n2]", "c, hosts: [n1, n2]"), nil, []string{"a@n3", "b@n1", "c@n1", "b@n2", "c@n2"}, store.Succeeded, ""},
+		{"later hosts have their own canary", taskOf("canary: 1\nfailureBudget: 100%", "a, hosts: [n1]", "b, hosts: [n2, n3]"), []string{"b@n2"}, []string{"a@n1", "b@n2"}, store.Failed, "1 stopped"},
 		{"a canary has no budget", taskOf("canary: 1\nfailureBudget: 100%", "a"), []string{"a@n1"}, []string{"a@n1"}, store.Failed, "2 stopped"},
 		{"a batch kind gets the hosts that are left", taskOf("strategy: free\nfailureBudget: 1", "a", "b, type: All"), []string{"a@n3"}, []string{"a@n1 a@n2 a@n3", "b@n[1-2]"}, store.Failed, "2 succeeded"},
 		{"on failure", taskOf("failureBudget: 1", "a", "onFailure", "mend", "tell, hosts: [n1]"), []string{"a@n2"}, []string{"a@n1 a@n2 a@n3", "mend@n2", "tell@n1"}, store.Failed, "2 succeeded, 1 failed"},

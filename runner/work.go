@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -50,33 +51,67 @@ func (x *execution) work(j *job) {
 	defer j.stop(nil)
 	first := j.steps[0]
 	limit := timeoutOf(first.Stage, first.at.undo)
-	deadline := first.Started.Add(limit)
-	cutoff := deadline
-	if grace := time.Now().Add(lateGrace); first.Resumed && grace.After(cutoff) {
-		cutoff = grace
+	var cutoff time.Time
+	for _, s := range j.steps {
+		if own := s.cutoff(limit); own.After(cutoff) {
+			cutoff = own
+		}
 	}
 	ctx, cancel := context.WithDeadlineCause(j.ctx, cutoff, errTimedOut)
 	defer cancel()
 
 	outcomes := make([]Outcome, len(j.steps))
 	if ctx.Err() == nil {
-		x.call(ctx, j.steps, outcomes)
+		if err := x.contain(first.Stage, func() error { x.call(ctx, j.steps, outcomes); return nil }); err != nil {
+			outcomes = slices.Repeat([]Outcome{Failed(err)}, len(outcomes))
+		}
 	}
 	interruption := context.Cause(ctx)
 	eachStep(j.steps, func(i int, s *Step) {
 		if s.logged != nil {
 			s.tail, _ = s.logged.finish(true)
 		}
-		if err := outcomes[i].err; store.IsOutage(err) && interruption == nil || errors.Is(err, remote.ErrFenced) {
-			x.abandon(err)
+		if interruption == nil {
+			x.letGoOn(outcomes[i].err)
 		}
 		if x.ctx.Err() != nil {
 			return // the next owner carries on from the log and the host's journal
 		}
-		event := s.conclude(outcomes[i], interruption, deadline, limit)
-		event.Text = x.readable(event.Text)
-		x.send(report{event: s.event(event), ended: s.member})
+		event := s.conclude(outcomes[i], interruption, limit)
+		if event.Text = x.readable(event.Text); x.ctx.Err() == nil {
+			x.send(report{event: s.event(event), ended: s.member})
+		}
 	})
+}
+
+// letGoOn gives the run up after an error that says nothing about the host.
+func (x *execution) letGoOn(err error) {
+	if store.IsOutage(err) || errors.Is(err, remote.ErrFenced) {
+		x.abandon(err)
+	}
+}
+
+// cutoff is when this call of the step is interrupted.
+func (s *Step) cutoff(limit time.Duration) time.Time {
+	deadline, grace := s.Started.Add(limit), lateGrace
+	if s.at.undo {
+		grace = limit // the time that muster was down must not cost a host its rollback
+	}
+	if late := time.Now().Add(grace); s.Resumed && late.After(deadline) {
+		return late
+	}
+	return deadline
+}
+
+// contain calls a stage kind's code, and returns a panic in it as an error.
+func (x *execution) contain(stage *task.Stage, call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			x.log.Error("stage panicked", "stage", stage.Name, "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("muster hit a fault of its own (%v); its log has the details", cause)
+		}
+	}()
+	return call()
 }
 
 func timeoutOf(stage *task.Stage, undo bool) time.Duration {
@@ -86,16 +121,8 @@ func timeoutOf(stage *task.Stage, undo bool) time.Duration {
 	return cmp.Or(stage.Timeout, TraitsOf(stage.Action).Timeout, DefaultTimeout)
 }
 
-// call fills in outcomes. A panic in the kind fails these steps and nothing else.
+// call fills in outcomes.
 func (x *execution) call(ctx context.Context, steps []*Step, outcomes []Outcome) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			x.log.Error("stage panicked", "stage", steps[0].Stage.Name, "panic", cause, "stack", string(debug.Stack()))
-			for i := range outcomes {
-				outcomes[i] = Failedf("muster hit a fault of its own (%v); its log has the details", cause)
-			}
-		}
-	}()
 	action, undo := steps[0].Stage.Action, steps[0].at.undo
 	if !undo {
 		eachStep(steps, func(i int, s *Step) { outcomes[i] = s.precondition(ctx) })
@@ -128,11 +155,13 @@ func (x *execution) call(ctx context.Context, steps []*Step, outcomes []Outcome)
 // precondition returns the zero Outcome if the stage is to run on this host.
 func (s *Step) precondition(ctx context.Context) Outcome {
 	for _, name := range s.Stage.Secrets {
-		if _, found := s.x.secrets[name]; !found {
+		if _, found := s.x.secrets[name]; !found && s.exposed {
+			return Unknown(fmt.Sprintf("the command may still be running, but its secret %q no longer exists; store it again and resolve with recheck", name))
+		} else if !found {
 			return Failedf("the secret %q no longer exists; store it again and retry", name)
 		}
 	}
-	const met = Memo[int]("condition")
+	const met = Memo[int](OwnMemoPrefix) // no stage has this name, and no retry inherits it
 	mark := s.at.stage<<16 | s.Attempt
 	if last, _ := met.Load(s); s.Stage.When == "" || s.Resumed && last == mark {
 		return Outcome{}
@@ -153,16 +182,18 @@ func (s *Step) precondition(ctx context.Context) Outcome {
 }
 
 // conclude turns what the kind answered into the event that ends this call.
-func (s *Step) conclude(o Outcome, interruption error, deadline time.Time, limit time.Duration) store.Event {
+func (s *Step) conclude(o Outcome, interruption error, limit time.Duration) store.Event {
 	if o.event == store.EventWaiting && interruption == nil {
-		if time.Now().Before(deadline) {
+		if deadline := s.Started.Add(limit); time.Now().Before(deadline) {
 			return store.Event{Type: o.event, Text: o.text, Until: earlier(o.at, deadline)}
 		}
 		interruption = errTimedOut
 	}
 	unknown, isUnknown := errors.AsType[unknownError](o.err)
 	switch {
-	case o.event == store.EventSucceeded || o.event == store.EventSkipped:
+	case o.event == store.EventSkipped:
+		return store.Event{Type: o.event, Text: o.text}
+	case o.event == store.EventSucceeded:
 		if err := s.capture(); err != nil {
 			return s.failure(err.Error(), o.exit)
 		}
@@ -193,10 +224,14 @@ func (s *Step) interrupted(cause error, limit time.Duration, o Outcome) store.Ev
 	}
 	ctx, cancel := context.WithTimeout(s.x.ctx, stopWithin)
 	defer cancel()
-	err := s.stop(ctx)
-	if stopper, ok := s.Stage.Action.(Stopper); ok && !s.at.undo {
-		err = errors.Join(err, stopper.Stop(ctx, s))
+	done, err := s.stop(ctx)
+	if done {
+		return s.conclude(Exited(Result{}, nil), nil, limit)
 	}
+	if stopper, ok := s.Stage.Action.(Stopper); ok && !s.at.undo {
+		err = errors.Join(err, s.x.contain(s.Stage, func() error { return stopper.Stop(ctx, s) }))
+	}
+	s.x.letGoOn(err) // the next owner does the stopping
 	if err == nil && errors.Is(o.err, remote.ErrUnconfirmed) {
 		err = o.err
 	}
@@ -204,6 +239,8 @@ func (s *Step) interrupted(cause error, limit time.Duration, o Outcome) store.Ev
 		text += fmt.Sprintf("; the stop is unconfirmed and the command may still be running: %v", err)
 	}
 	switch {
+	case !errors.Is(cause, errTimedOut) && err == nil && s.doubt != "":
+		return store.Event{Type: store.EventCancelled, Text: "its outcome is unknown: " + s.doubt}
 	case !errors.Is(cause, errTimedOut) && err == nil:
 		return store.Event{Type: store.EventCancelled}
 	case !errors.Is(cause, errTimedOut):

@@ -13,7 +13,13 @@ type Pause struct {
 	Since  time.Time `json:"since,omitzero"`
 }
 
-const pauseID = "pause"
+const (
+	pauseID  = "pause"
+	restorer = "restore"
+)
+
+// AfterRestore reports whether this is the pause with which [Restore] leaves a store.
+func (p Pause) AfterRestore() bool { return p.Paused && p.By == restorer }
 
 func (s *Store) pauses() Collection[Pause] {
 	return collection(s, "meta", "pause", func(*Pause) index { return index{ID: pauseID} })

@@ -55,7 +55,7 @@ func Restore(ctx context.Context, file io.ReadSeeker, key string, open func() (d
 	}
 	if err == nil && summary.ActiveRuns > 0 {
 		reason := fmt.Sprintf("restored from a backup in which %d runs were not over; cancel those that have run since", summary.ActiveRuns)
-		err = s.pauses().Put(ctx, Pause{Paused: true, By: "restore", Reason: reason, Since: time.Now()})
+		err = s.pauses().Put(ctx, Pause{Paused: true, By: restorer, Reason: reason, Since: time.Now()})
 	}
 	if err != nil {
 		return summary, fmt.Errorf("the restore did not finish, and can be run again: %w", err)

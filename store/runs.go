@@ -203,14 +203,15 @@ func (s *Store) DeleteRun(ctx context.Context, id int64) error {
 	if !run.Status.Final() {
 		return refusal.Conflict.Errorf("Run %d is %s. Cancel it or let it finish, then delete it.", id, run.Status)
 	}
-	// The record goes last, so that an interrupted deletion can be repeated.
+	// The plan goes first, so that no retry starts from half a log, and the
+	// record last, so that an interrupted deletion can be repeated.
+	if err := s.Plans().Delete(ctx, run.PlanID, nil); err != nil && !refusal.Is(err, refusal.NotFound) {
+		return err
+	}
 	if err := s.spills().DeleteAll(ctx, logOf(id)); err != nil {
 		return err
 	}
 	if err := s.entries().DeleteAll(ctx, logOf(id)); err != nil {
-		return err
-	}
-	if err := s.Plans().Delete(ctx, run.PlanID, nil); err != nil && !refusal.Is(err, refusal.NotFound) {
 		return err
 	}
 	_, err = s.UpdateRun(ctx, id, func(r *Run) error {

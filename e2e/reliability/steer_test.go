@@ -90,3 +90,17 @@ func TestRunsTakeTurnsOnAHostInTheOrderAsked(t *testing.T) {
 		wantLedger(t, s.node2, "wide narrow")
 	})
 }
+
+func TestStepThatEndedBeforeTheCancelReachedItIsNotRetried(t *testing.T) {
+	s := newScene(t, site.Options{})
+	run := s.startHeld(t)
+	s.node1.Cut(t)
+	s.node1.DropSSH(t)
+	release(t, s.node1, "work")
+	s.node1.WaitFor(t, `grep -qs '^exit 0' /tmp/.muster-journal.*/*.mark`)
+	cancel(t, s.Server, run)
+	s.node1.Unblock(t)
+	s.Await(t, run, store.Cancelled)
+	s.Await(t, s.Launch(t, site.RunPath(run, "/retry"), "{}"), store.Succeeded)
+	wantLedger(t, s.node1, "work next")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/store"
@@ -86,11 +87,14 @@ func (o *Ops) prepare(ctx context.Context, c Caller, ord order) (store.Run, stor
 
 // complete fills in what follows from a plan's stages and from who asks.
 func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *store.Plan, parsed *task.Task) error {
-	var all, main []string
+	var all, main, locked []string
 	passedApproval := false
 	for i, stage := range plan.Stages {
 		hosts := store.Names(stage.Hosts)
 		all = append(all, hosts...)
+		if stage.Hosts != runner.NoHost || !runner.TraitsOf(parsed.Stages[i].Action).Hostless {
+			locked = append(locked, hosts...)
+		}
 		if !stage.OnFailure {
 			main = append(main, hosts...)
 			// Starting beyond a stage does not get round its approval.
@@ -114,7 +118,7 @@ func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *stor
 		return err
 	}
 	if !run.ReadOnly {
-		run.Locks = hostlist.Fold(slices.DeleteFunc(all, func(name string) bool { return name == runner.NoHost }))
+		run.Locks = hostlist.Fold(distinct(locked))
 	}
 	run.Requester, run.Channel, plan.UnixUser = c.Actor, c.Channel, c.UnixUser
 	run.Unreported = slices.DeleteFunc(slices.Clone(plan.Reporters), func(reporter string) bool {
@@ -144,7 +148,7 @@ func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]s
 	resolved := map[string]string{} // most stages repeat one target
 	var main []string
 	for i, stage := range parsed.Stages {
-		planned[i] = store.PlanStage{Name: stage.Name, Describe: stage.Action.Describe(), OnFailure: stage.OnFailure, Checks: runner.TraitsOf(stage.Action).Checks}
+		planned[i] = store.PlanStage{Name: stage.Name, Describe: describeStage(stage), OnFailure: stage.OnFailure, Checks: runner.TraitsOf(stage.Action).Checks}
 		if err := o.checkStage(ctx, ord, stage); err != nil {
 			return nil, err
 		}
@@ -173,6 +177,21 @@ func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]s
 		}
 	}
 	return planned, nil
+}
+
+// describeStage says what a stage does, with the settings that change what its
+// commands mean, so that an approver sees all that would run.
+func describeStage(stage task.Stage) string {
+	lines := []string{stage.Action.Describe()}
+	if stage.Sudo {
+		lines = append(lines, "# sudo: true")
+	}
+	for _, setting := range [][2]string{{"when", stage.When}, {"env", shell.Join(stage.Env...)}, {"secrets", strings.Join(stage.Secrets, ", ")}} {
+		if setting[1] != "" {
+			lines = append(lines, "# "+setting[0]+": "+setting[1])
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func (o *Ops) stageHosts(ctx context.Context, ord order, stage task.Stage) (string, error) {

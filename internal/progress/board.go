@@ -55,8 +55,8 @@ type Step struct {
 
 	// Seq is the event that gave the step its state.
 	Seq int64 `json:"-"`
-	// Sending names the command last sent, and Stored says how much of each
-	// command's output is in the log.
+	// Sending names the newest command sent, and Stored says how much of each
+	// sent command's output is in the log.
 	Sending string         `json:"-"`
 	Stored  map[string]int `json:"-"`
 }
@@ -169,7 +169,7 @@ func (s *Step) apply(e store.Event) {
 	case store.EventNote:
 		s.Text = e.Text
 	case store.EventSending:
-		s.Sending = e.Name
+		s.Sending, s.Stored = e.Name, with(s.Stored, e.Name, s.Stored[e.Name])
 	case store.EventOutput:
 		size := max(e.Size, len(e.Output))
 		s.Size += size

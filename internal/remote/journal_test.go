@@ -264,6 +264,17 @@ func TestJournal(t *testing.T) {
 		s.host.Exec(t, `pgrep -fx 'sleep 4004' && ! pgrep -fx 'sleep 4005'`)
 	})
 
+	subtest("only a step that ended before the stop counts as a success", func(t *testing.T) {
+		j := open(t, s.connect(t, "root"), 1, "")
+		wantStepAs(t, j, "done", script("true"), "", 0)
+		polite := begin(t, j, "polite", script(`trap "exit 0" TERM; echo up; sleep 4007 & wait`))
+		polite.waitFor(t, "up")
+		must(t, j.Stop(t.Context(), "done"))
+		must(t, j.Stop(t.Context(), "polite"))
+		wantStepAs(t, j, "done", script(":"), "", 0)
+		wantStepAs(t, j, "polite", script(":"), "up\n", 143)
+	})
+
 	subtest("a step stopped before it started never starts", func(t *testing.T) {
 		j := open(t, s.connect(t, "root"), 1, "")
 		must(t, j.Stop(t.Context(), "s"))

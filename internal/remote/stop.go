@@ -13,7 +13,8 @@ import (
 
 // Stop ends step id, with SIGTERM and five seconds later SIGKILL, and returns
 // nil only once its process group and descendants are gone. A step that has not
-// started can then never start, and one that has ended is left alone. Every
+// started can then never start, and one that has ended is left alone. A later
+// Exec gives exit code 0 only for a step that had succeeded by itself. Every
 // error but ErrFenced wraps ErrUnconfirmed.
 func (j *Journal) Stop(ctx context.Context, id string) error {
 	return j.conn.stop(ctx, "_m_stop "+j.admit+" "+stepFile(id), false)

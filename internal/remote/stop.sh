@@ -50,6 +50,7 @@ _m_stop() {
 		fi
 		_m_nap 0.2
 	done
+	[ -n "$_m_exit" ] || echo stopped >>"$_m_at.mark"
 	if [ -n "$_m_exit" ]; then
 		_m_say stopped
 	elif [ -z "$_m_group" ]; then

@@ -44,7 +44,9 @@ func (s *scriptStage) Describe() string {
 
 func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	text, err := s.text.get(ctx, step, s.read)
-	if err != nil {
+	if err != nil && step.Resumed {
+		return runner.Unknown(fmt.Sprintf("the script may still be running, but cannot be read here to reattach; put it back and resolve with recheck: %v", err))
+	} else if err != nil {
 		return runner.Failed(err)
 	}
 	firstLine, _, _ := strings.Cut(text, "\n")

@@ -58,8 +58,9 @@ func (s *slurmSubmit) Run(ctx context.Context, step *runner.Step) runner.Outcome
 	}
 }
 
+// mark names the plan too, since a restored store gives run numbers out again.
 func (s *slurmSubmit) mark(step *runner.Step) string {
-	return fmt.Sprintf("muster:%s:%d:%d:%s:%d", s.site.Store.ID(), step.Run.ID, step.Stage.Line, step.Host, step.Attempt)
+	return fmt.Sprintf("muster:%s:%d:%s:%d:%s:%d", s.site.Store.ID(), step.Run.ID, step.Run.PlanID, step.Stage.Line, step.Host, step.Attempt)
 }
 
 func (s *slurmSubmit) submit(ctx context.Context, step *runner.Step, on *cluster.Cluster, mark string) runner.Outcome {
