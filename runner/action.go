@@ -80,9 +80,6 @@ type Traits struct {
 	BuiltIn bool
 	// Hostless kinds need no target. A stage that has none runs once, under the name [NoHost].
 	Hostless bool
-	// LocalCode kinds can run code on muster's own machine, so a task read from
-	// a repository may not use them.
-	LocalCode bool
 	// Checks kinds can say what they would change, and do only that when [store.Plan.Check] is set.
 	Checks bool
 }

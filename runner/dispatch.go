@@ -34,6 +34,13 @@ func (e *Engine) dispatch(ctx context.Context, now time.Time) (wake time.Time, e
 	for i := range runs {
 		run := &runs[i]
 		obstacle := locks.join(run)
+		if run.Epoch == 0 && !run.StartBy.IsZero() {
+			if !now.Before(run.StartBy) {
+				err = errors.Join(err, e.dropLate(ctx, run.ID))
+				continue
+			}
+			wake = earlier(wake, run.StartBy)
+		}
 		if approval := run.PendingApproval(); approval != nil && now.Before(approval.Expires) {
 			wake = earlier(wake, approval.Expires)
 		} else if approval != nil {
@@ -92,6 +99,23 @@ func (e *Engine) expire(ctx context.Context, id int64) error {
 		return nil
 	})
 	if errors.Is(err, errAnswered) || run.Status.Final() {
+		return nil
+	}
+	return err
+}
+
+var errBegun = errors.New("the run has begun")
+
+// dropLate cancels a run that has missed its latest start.
+func (e *Engine) dropLate(ctx context.Context, id int64) error {
+	why := store.Decision{By: store.Actor{ID: "muster"}, Reason: "it could not begin within its schedule's maxLate"}
+	run, err := e.store.CancelRun(ctx, id, why, func(r *store.Run) error {
+		if r.Epoch > 0 {
+			return errBegun
+		}
+		return nil
+	})
+	if errors.Is(err, errBegun) || run.Status.Final() {
 		return nil
 	}
 	return err

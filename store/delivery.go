@@ -57,7 +57,8 @@ func (s *Store) Deliveries() Collection[Delivery] {
 
 // Head is how far one rule has followed one branch.
 type Head struct {
-	// Lane names the rule and the branch.
+	// Lane names the rule and the branch. A record with nothing else, under
+	// "watch/", says that catching up has had its first look at a rule.
 	Lane      string
 	SHA       string
 	Committed time.Time

@@ -62,6 +62,8 @@ type Run struct {
 	// Locks is the hosts that the run may still change, as a host list.
 	Locks string `json:"-"`
 	Lane  string `json:"-"`
+	// StartBy, if set, is when the engine cancels the run unless it has begun.
+	StartBy time.Time `json:"-"`
 
 	// Owner is the replica that is working on the run. Epoch counts claims and
 	// is the fencing number. A run with no owner sleeps until WakeAt, if that

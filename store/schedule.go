@@ -17,10 +17,8 @@ type Schedule struct {
 	Handled time.Time
 	// Skipped is why the last due time started no run, if it started none.
 	Skipped string
-	// Run is the last run that the schedule started. It is cancelled if it has
-	// not begun by StartBy, which is zero once that has been seen to.
-	Run     int64
-	StartBy time.Time
+	// Run is the last run that the schedule started.
+	Run int64
 }
 
 // Schedules is the schedules, by name.

@@ -39,6 +39,15 @@ type GitHub struct {
 	Secret string `yaml:"secret"`
 }
 
+// What a rule can let a task from a repository use besides its hosts.
+const (
+	AllowDownloads = "downloads" // the server's network
+	AllowFiles     = "files"     // the server's files folder
+	AllowFetch     = "fetch"     // the server's disk
+	AllowSalt      = "salt"      // the Salt master
+	AllowSlurm     = "slurm"     // the Slurm controller, to drain and resume
+)
+
 // Hook is a rule that starts a task for some git events.
 type Hook struct {
 	// Name tells the rule from others for its project. Load sets its default, the task's name.
@@ -64,6 +73,8 @@ type Hook struct {
 	Groups []string `yaml:"groups"`
 	// Secrets holds those that a TaskFile may ask for.
 	Secrets []string `yaml:"secrets"`
+	// Allow holds what else a TaskFile may use, such as [AllowFiles].
+	Allow   []string `yaml:"allow"`
 	Channel string   `yaml:"channel"`
 }
 
@@ -106,7 +117,10 @@ func (h *Hook) problems(c *Config) []string {
 		}
 	}
 	found.unless((h.Task == "") != (h.TaskFile == ""), "task: give either task, for a stored task, or taskFile, for one in the repository")
-	found.unless(h.TaskFile != "" || h.ValuesFile == "" && len(h.Secrets) == 0, "taskFile: valuesFile and secrets go only with a taskFile")
+	found.unless(h.TaskFile != "" || h.ValuesFile == "" && len(h.Secrets)+len(h.Allow) == 0, "taskFile: valuesFile, secrets and allow go only with a taskFile")
+	for i := range h.Allow {
+		found.oneOf("allow", &h.Allow[i], AllowDownloads, AllowFiles, AllowFetch, AllowSalt, AllowSlurm)
+	}
 	if h.TaskFile != "" {
 		found.unless(h.Provider == "gitlab" && c.GitLab.Token != "", "taskFile: is read through GitLab's API, so it needs provider gitlab, gitlab.url and gitlab.token")
 		found.unless(fs.ValidPath(h.TaskFile) && fs.ValidPath(cmp.Or(h.ValuesFile, ".")), "taskFile: paths start from the repository's top, as in deploy/task.yaml")

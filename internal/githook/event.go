@@ -48,8 +48,6 @@ type Event struct {
 	Pipeline int64  `json:"pipeline,omitempty"`
 
 	DefaultBranch string `json:"-"`
-	// Protected is nil if the payload does not say.
-	Protected *bool `json:"-"`
 	// Committed is the time of commit SHA, and Commits the ids of those pushed, as far as the payload says.
 	Committed time.Time `json:"-"`
 	Commits   []string  `json:"-"`

@@ -25,7 +25,6 @@ type payload struct {
 	ObjectKind   string `json:"object_kind"`
 	EventName    string `json:"event_name"`
 	Ref          string `json:"ref"`
-	RefProtected *bool  `json:"ref_protected"`
 	Before       string `json:"before"`
 	After        string `json:"after"`
 	CheckoutSHA  string `json:"checkout_sha"`
@@ -75,7 +74,7 @@ func ParseGitLab(body []byte) (e Event, ignored string) {
 	case e.Kind == Pipeline:
 		ignored = e.readPipeline(p)
 	default:
-		e.User, e.Protected, e.SHA = p.UserUsername, p.RefProtected, p.CheckoutSHA
+		e.User, e.SHA = p.UserUsername, p.CheckoutSHA
 		if !strings.HasPrefix(p.Ref, tagPrefix) {
 			e.SHA = p.After // of an annotated tag, after is the tag object
 		}

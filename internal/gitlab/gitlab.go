@@ -94,27 +94,27 @@ func (c *Client) Project(ctx context.Context, project string) (Project, error) {
 	return Project{ID: found.ID, Path: found.PathWithNamespace, DefaultBranch: found.DefaultBranch}, nil
 }
 
-// Branch is a branch as it is now.
-type Branch struct {
+// Ref is a branch or a tag as it is now.
+type Ref struct {
 	Name, SHA string
 	Protected bool
 }
 
-func branchOf(b *api.Branch) Branch {
+func branchOf(b *api.Branch) Ref {
 	if b == nil || b.Commit == nil {
-		return Branch{}
+		return Ref{}
 	}
-	return Branch{Name: b.Name, SHA: b.Commit.ID, Protected: b.Protected}
+	return Ref{Name: b.Name, SHA: b.Commit.ID, Protected: b.Protected}
 }
 
 // Branch returns one branch.
-func (c *Client) Branch(ctx context.Context, project, name string) (Branch, error) {
+func (c *Client) Branch(ctx context.Context, project, name string) (Ref, error) {
 	found, _, err := c.api.Branches.GetBranch(project, name, api.WithContext(ctx))
 	return branchOf(found), explain(fmt.Sprintf("the branch %q", name), err)
 }
 
 // Branches returns all of a project's branches.
-func (c *Client) Branches(ctx context.Context, project string) (all []Branch, err error) {
+func (c *Client) Branches(ctx context.Context, project string) (all []Ref, err error) {
 	for page := int64(1); page != 0; {
 		found, answer, err := c.api.Branches.ListBranches(project, &api.ListBranchesOptions{ListOptions: api.ListOptions{PerPage: 100, Page: page}}, api.WithContext(ctx))
 		if err != nil {
@@ -128,10 +128,19 @@ func (c *Client) Branches(ctx context.Context, project string) (all []Branch, er
 	return all, nil
 }
 
-// TagProtected reports whether a tag is protected.
-func (c *Client) TagProtected(ctx context.Context, project, name string) (bool, error) {
+// Tag returns one tag, with the commit that it points at.
+func (c *Client) Tag(ctx context.Context, project, name string) (Ref, error) {
 	found, _, err := c.api.Tags.GetTag(project, name, api.WithContext(ctx))
-	return found != nil && found.Protected, explain(fmt.Sprintf("the tag %q", name), err)
+	if err != nil || found == nil || found.Commit == nil {
+		return Ref{}, explain(fmt.Sprintf("the tag %q", name), err)
+	}
+	return Ref{Name: found.Name, SHA: found.Commit.ID, Protected: found.Protected}, nil
+}
+
+// IsAncestor reports whether a commit is in the history of tip.
+func (c *Client) IsAncestor(ctx context.Context, project, sha, tip string) (bool, error) {
+	base, _, err := c.api.Repositories.MergeBase(project, &api.MergeBaseOptions{Ref: &[]string{sha, tip}}, api.WithContext(ctx))
+	return err == nil && base != nil && base.ID == sha, explain(fmt.Sprintf("the history of commit %.8s", sha), err)
 }
 
 // ChangedPaths returns the paths that differ between two commits, whether or

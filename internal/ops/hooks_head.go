@@ -70,24 +70,29 @@ func (h *Hooks) behind(ctx context.Context, d store.Delivery, head store.Head) (
 	switch {
 	case e.Pipeline < head.Pipeline:
 		return older, nil
-	case head.SHA == "" || e.Kind == githook.Pipeline:
+	case e.Kind == githook.Pipeline:
 		return "", nil
 	case e.SHA == head.SHA && head.Delivery != "" && d.Origin != originReplay:
 		return "this commit came already, in delivery " + head.Delivery, nil
-	case e.SHA == head.SHA || e.Before == head.SHA && d.Origin != originReplay:
-		return "", nil
 	}
-	// There is a gap. The provider knows best which side of it the event is on.
-	if api := h.apiFor(e); api != nil {
+	follows := head.SHA == "" && d.Origin != originCatchUp || e.SHA == head.SHA || e.Before == head.SHA && d.Origin == originWebhook
+	// GitLab knows best which side of a gap the event is on, and whether a commit
+	// that was left behind is wanted again. If it is down, the delivery waits.
+	if api := h.apiFor(e); api != nil && (!follows || d.Origin == originReplay || slices.Contains(head.Past, e.SHA)) {
 		live, err := api.Branch(ctx, e.ProjectKey(), e.Branch())
 		switch {
 		case err == nil && live.SHA == e.SHA:
 			return "", nil
 		case err == nil:
 			return fmt.Sprintf("the branch has moved on to %.8s", live.SHA), nil
-		case optional(d, err) != nil:
+		case refusal.Is(err, refusal.NotFound) && d.Origin == originCatchUp:
+			return "the branch has been deleted", nil
+		case mustWait(err) || d.Origin == originCatchUp:
 			return "", err
 		}
+	}
+	if follows {
+		return "", nil
 	}
 	dated := !e.Committed.IsZero() && !head.Committed.IsZero() && !e.Committed.Equal(head.Committed)
 	if slices.Contains(head.Past, e.SHA) || dated && e.Committed.Before(head.Committed) || !dated && slices.Contains(head.Past, e.Before) {
@@ -113,19 +118,19 @@ func (h *Hooks) touches(ctx context.Context, d store.Delivery, head store.Head, 
 	if d.Origin == originReplay && head.Skipped == "" && head.SHA == e.SHA || githook.Touches(patterns, e.Paths...) {
 		return true, nil
 	}
-	if e.AllPaths && from == e.Before {
-		return false, nil
-	}
+	// GitLab does not mark a force push, whose commits leave out what it took
+	// away, so the payload's list is trusted only if GitLab cannot be asked.
+	listed := e.AllPaths && from == e.Before
 	api := h.apiFor(e)
 	if from = cmp.Or(from, e.DefaultBranch); api == nil || from == "" || from == e.Branch() {
-		return true, nil
+		return !listed, nil
 	}
 	paths, all, err := api.ChangedPaths(ctx, e.ProjectKey(), from, e.SHA)
-	return !all || githook.Touches(patterns, paths...), optional(d, err)
+	return !all && !listed || githook.Touches(patterns, paths...), optional(d, err)
 }
 
 // CatchUp stores a delivery for each watched GitLab branch that has moved with
-// no webhook to say so. A branch that it sees for the first time is only noted.
+// no webhook to say so. The branches that a new rule finds are only noted.
 func (h *Hooks) CatchUp(ctx context.Context) (err error) {
 	for _, rule := range h.config.Hooks {
 		if h.gitlab != nil && rule.Provider == githook.GitLab && rule.Event == githook.Push {
@@ -144,10 +149,18 @@ func (h *Hooks) catchUp(ctx context.Context, rule config.Hook) error {
 	if err != nil {
 		return err
 	}
+	// The record says that these patterns have had their first look, so a branch
+	// with no head has been made since.
+	watch := fmt.Sprintf("watch/%d/%s/%s", project.ID, rule.Name, store.HashToken(fmt.Sprint(rule.Branches, len(rule.Tags) > 0, project.DefaultBranch)))
+	watches, err := h.store.Heads().Find(ctx, watch)
+	if err != nil {
+		return err
+	}
+	watched, complete := len(watches) > 0, true
 	for _, branch := range branches {
 		e := githook.Event{
 			Provider: githook.GitLab, Kind: githook.Push, ProjectID: project.ID, Project: project.Path, DefaultBranch: project.DefaultBranch,
-			Ref: githook.BranchRef(branch.Name), SHA: branch.SHA, Protected: &branch.Protected,
+			Ref: githook.BranchRef(branch.Name), SHA: branch.SHA,
 		}
 		if !e.Matches(rule) {
 			continue
@@ -156,19 +169,24 @@ func (h *Hooks) catchUp(ctx context.Context, rule config.Hook) error {
 		if pending, err := h.store.Deliveries().Count(ctx, store.PendingDeliveries()); err != nil {
 			return err
 		} else if _, unseen := h.store.Heads().Get(ctx, laneOf(rule, e)); unseen != nil && pending > 0 {
+			complete = false
 			continue
 		}
-		if err := h.noteOrDeliver(ctx, laneOf(rule, e), e); err != nil {
+		if err := h.noteOrDeliver(ctx, laneOf(rule, e), e, watched); err != nil {
 			return err
 		}
 	}
-	return nil
+	if watched || !complete {
+		return nil
+	}
+	return h.store.Heads().Put(ctx, store.Head{Lane: watch})
 }
 
-// noteOrDeliver notes a branch's head, or stores a delivery if it differs from the one noted.
-func (h *Hooks) noteOrDeliver(ctx context.Context, lane string, e githook.Event) error {
+// noteOrDeliver stores a delivery if a branch's head differs from the one noted.
+// Until its rule is watched, a branch with none noted is only noted.
+func (h *Hooks) noteOrDeliver(ctx context.Context, lane string, e githook.Event, watched bool) error {
 	head, err := h.store.Heads().Upsert(ctx, lane, func(head *store.Head, exists bool) error {
-		if exists {
+		if exists || watched {
 			return store.ErrUnchanged
 		}
 		*head = store.Head{Lane: lane, SHA: e.SHA}
@@ -186,7 +204,7 @@ func (h *Hooks) noteOrDeliver(ctx context.Context, lane string, e githook.Event)
 	return nil
 }
 
-func (h *Hooks) watchedBranches(ctx context.Context, rule config.Hook, project gitlab.Project) (branches []gitlab.Branch, err error) {
+func (h *Hooks) watchedBranches(ctx context.Context, rule config.Hook, project gitlab.Project) (branches []gitlab.Ref, err error) {
 	names := rule.Branches
 	if len(names)+len(rule.Tags) == 0 && project.DefaultBranch != "" {
 		names = []string{project.DefaultBranch}

@@ -1,15 +1,19 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/githook"
 	"github.com/muster-ops/muster/internal/gitlab"
 	"github.com/muster-ops/muster/store"
 )
+
+const statusPrefix = "muster/"
 
 // statusPatience is how long after a run's end its status is still worth sending.
 const statusPatience = 24 * time.Hour
@@ -80,12 +84,34 @@ func (h *Hooks) postStatus(ctx context.Context, run store.Run) error {
 		return err
 	}
 	// Whoever can see the commit can see this, so it holds nothing that a host said.
-	status := gitlab.Status{Name: "muster/" + run.Task, State: commitState(run), Description: fmt.Sprintf("Run %d: %s", run.ID, run.Status)}
+	status := gitlab.Status{State: commitState(run), Description: fmt.Sprintf("Run %d: %s", run.ID, run.Status)}
 	status.Project, status.Ref, status.SHA = githook.CommitOf(plan.Env)
+	// The name is the rule's: two rules may run one task, and neither may hide the other's failure.
+	for _, pair := range plan.Env {
+		if name, found := strings.CutPrefix(pair, hookVariable); found {
+			status.Name = statusPrefix + name
+		}
+	}
 	if h.config.PublicURL != "" {
 		status.TargetURL = fmt.Sprintf("%s/runs/%d", h.config.PublicURL, run.ID)
 	}
 	return h.gitlab.SetStatus(ctx, status)
+}
+
+// postFailure marks a commit whose rule could not start, which would otherwise
+// look as if all was well. It is tried once: the delivery and Slack say it too.
+func (h *Hooks) postFailure(ctx context.Context, d store.Delivery, hook string) {
+	e := d.Event
+	if h.apiFor(e) == nil {
+		return
+	}
+	err := h.gitlab.SetStatus(ctx, gitlab.Status{
+		Project: e.ProjectKey(), Ref: cmp.Or(e.Branch(), e.Tag()), SHA: e.SHA,
+		Name: statusPrefix + hook, State: gitlab.Failed, Description: "No run could start. See delivery " + d.ID,
+	})
+	if err != nil {
+		h.log.Warn("commit status not set", "delivery", d.ID, "error", err)
+	}
 }
 
 // Check asks GitLab for each project that a rule names, and looks for each rule's task.

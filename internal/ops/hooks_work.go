@@ -13,12 +13,12 @@ import (
 	"github.com/muster-ops/muster/internal/githook"
 	"github.com/muster-ops/muster/internal/gitlab"
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
 )
 
 const (
 	reporterGitLab = "gitlab"
+	hookVariable   = "MUSTER_HOOK="
 	// gitLabPatience is how long a delivery waits for GitLab's API to come back.
 	gitLabPatience = time.Hour
 )
@@ -94,6 +94,7 @@ func (h *Hooks) workOn(ctx context.Context, d store.Delivery, now time.Time) (st
 			if err := h.announce(ctx, store.Notice{Key: "hook/" + d.ID + "/" + outcome.Hook, Channel: rules[0].Channel, Text: text}); err != nil {
 				return d, err
 			}
+			h.postFailure(ctx, d, outcome.Hook)
 		default:
 			outcome.Run, outcome.Text = run, cmp.Or(skipped, fmt.Sprint("run ", run))
 		}
@@ -145,7 +146,7 @@ func (h *Hooks) apply(ctx context.Context, d store.Delivery, rules []config.Hook
 			return 0, skipped, err
 		}
 	}
-	ord := order{name: cmp.Or(rule.Task, rule.Name), inputs: rule.Inputs, lane: lane, plan: store.Plan{Env: e.Env()}}
+	ord := order{name: cmp.Or(rule.Task, rule.Name), inputs: rule.Inputs, lane: lane, plan: store.Plan{Env: append(e.Env(), hookVariable+rule.Name)}}
 	if h.apiFor(e) != nil {
 		ord.reporters = []string{reporterGitLab}
 	}
@@ -177,53 +178,6 @@ func (h *Hooks) apply(ctx context.Context, d store.Delivery, rules []config.Hook
 	return started.ID, "", h.replaceWaiting(ctx, started)
 }
 
-// repositoryTask reads a rule's task at the event's commit, if the ref is protected.
-func (h *Hooks) repositoryTask(ctx context.Context, rule config.Hook, e githook.Event) (source task.Source, err error) {
-	var protected bool
-	switch {
-	case e.Protected != nil:
-		protected = *e.Protected
-	case e.Tag() != "":
-		protected, err = h.gitlab.TagProtected(ctx, e.ProjectKey(), e.Tag())
-	default:
-		var branch gitlab.Branch
-		branch, err = h.gitlab.Branch(ctx, e.ProjectKey(), e.Branch())
-		protected = branch.Protected
-	}
-	if err == nil && !protected {
-		err = refusal.Forbidden.Errorf("%s is not protected, so anyone who can push could choose what runs. Protect it in GitLab, or use a stored task.", e.Ref)
-	}
-	if err == nil {
-		source.Template, err = h.gitlab.File(ctx, e.ProjectKey(), rule.TaskFile, e.SHA)
-	}
-	if err == nil && rule.ValuesFile != "" {
-		source.Values, err = h.gitlab.File(ctx, e.ProjectKey(), rule.ValuesFile, e.SHA)
-	}
-	if err != nil {
-		return source, err
-	}
-	return source, h.onlySecrets(source, rule)
-}
-
-func (h *Hooks) onlySecrets(source task.Source, rule config.Hook) error {
-	rendered, err := task.Render(source, rule.Inputs)
-	if err != nil {
-		return err
-	}
-	parsed, err := task.Parse(rendered.Text, h.kinds)
-	if err != nil {
-		return err
-	}
-	for _, stage := range parsed.Stages {
-		for _, name := range stage.Secrets {
-			if !slices.Contains(rule.Secrets, name) {
-				return refusal.Forbidden.Errorf("Stage %q asks for the secret %q. Add it to the hook's secrets in the config, if the repository may use it.", stage.Name, name)
-			}
-		}
-	}
-	return nil
-}
-
 // replaceWaiting cancels the earlier runs of a lane that have not begun.
 func (h *Hooks) replaceWaiting(ctx context.Context, newest store.Run) error {
 	q := store.RunsInLane(newest.Lane)
@@ -231,14 +185,14 @@ func (h *Hooks) replaceWaiting(ctx context.Context, newest store.Run) error {
 	earlier, err := h.store.Runs().List(ctx, q)
 	for _, run := range earlier {
 		if err == nil && !run.Status.Final() {
-			_, err = h.cancelUnbegun(ctx, run.ID, newest.Requester, fmt.Sprintf("replaced by run %d, for a newer push", newest.ID))
+			err = h.cancelUnbegun(ctx, run.ID, newest.Requester, fmt.Sprintf("replaced by run %d, for a newer push", newest.ID))
 		}
 	}
 	return err
 }
 
-// cancelUnbegun cancels a run only if it has not begun, and reports whether it did.
-func (o *Ops) cancelUnbegun(ctx context.Context, id int64, by store.Actor, why string) (bool, error) {
+// cancelUnbegun cancels a run only if it has not begun.
+func (o *Ops) cancelUnbegun(ctx context.Context, id int64, by store.Actor, why string) error {
 	_, err := o.store.CancelRun(ctx, id, store.Decision{By: by, Reason: why}, func(r *store.Run) error {
 		if r.Epoch > 0 {
 			return refusal.Conflict.Errorf("Run %d has begun.", id)
@@ -246,9 +200,9 @@ func (o *Ops) cancelUnbegun(ctx context.Context, id int64, by store.Actor, why s
 		return nil
 	})
 	if refusal.Is(err, refusal.Conflict) || refusal.Is(err, refusal.NotFound) {
-		return false, nil
+		return nil
 	}
-	return err == nil, o.audited(ctx, Caller{Actor: by}, act{verb: "run.cancel", object: why, run: id}, err)
+	return o.audited(ctx, Caller{Actor: by}, act{verb: "run.cancel", object: why, run: id}, err)
 }
 
 // announce logs something that a trigger could not do or has noticed, and tells Slack.

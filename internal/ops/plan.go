@@ -40,12 +40,13 @@ type order struct {
 	hosts []string
 	// withoutSalt leaves out a built-in task's Salt stages.
 	withoutSalt bool
-	// fromRepository refuses the kinds that can run code on muster's own machine.
+	// fromRepository makes the run lock its hosts, even if the task calls itself read-only.
 	fromRepository bool
 	// quiet keeps the run out of Slack.
 	quiet bool
 
 	pool, lane string
+	startBy    time.Time
 	// reporters is added to the run's Unreported.
 	reporters []string
 	// plan supplies Env, Notes, BuiltIn, AdHoc, Force, Success and NeedsApproval.
@@ -55,7 +56,7 @@ type order struct {
 // prepare renders an order, resolves its targets and checks the caller's right
 // to them. It reads the store and nothing else.
 func (o *Ops) prepare(ctx context.Context, c Caller, ord order) (store.Run, store.Plan, error) {
-	run, plan := store.Run{Task: ord.name, Pool: ord.pool, Lane: ord.lane, Inputs: ord.inputs}, ord.plan
+	run, plan := store.Run{Task: ord.name, Pool: ord.pool, Lane: ord.lane, StartBy: ord.startBy, Inputs: ord.inputs}, ord.plan
 	if err := o.mayRun(ctx, c, ord.name, nil); err != nil {
 		return run, plan, err
 	}
@@ -126,7 +127,7 @@ func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *stor
 	})
 	if plan.NeedsApproval {
 		run.Approvals = []store.Approval{{Expires: time.Now().Add(o.config.Approvals.ExpireAfter)}}
-		run.Summary = "The run needs an approval"
+		run.Summary, run.StartBy = "The run needs an approval", time.Time{} // the approver chooses the time
 	}
 	return nil
 }
@@ -213,11 +214,8 @@ func (o *Ops) stageHosts(ctx context.Context, ord order, stage task.Stage) (stri
 }
 
 func (o *Ops) checkStage(ctx context.Context, ord order, stage task.Stage) error {
-	switch traits := runner.TraitsOf(stage.Action); {
-	case traits.BuiltIn && !ord.plan.BuiltIn:
+	if runner.TraitsOf(stage.Action).BuiltIn && !ord.plan.BuiltIn {
 		return refusal.Invalid.Errorf("Stage %q is of the kind %s/%s, which runs only through a pool's verbs. Point a pool at the task and use the verb.", stage.Name, stage.Mode, stage.Type)
-	case traits.LocalCode && ord.fromRepository:
-		return refusal.Forbidden.Errorf("Stage %q is of the kind %s/%s, which can run code on muster's own machine. Store the task in muster instead of reading it from a repository.", stage.Name, stage.Mode, stage.Type)
 	}
 	for _, name := range stage.Secrets {
 		if _, err := o.store.Secrets().Get(ctx, name); refusal.Is(err, refusal.NotFound) {

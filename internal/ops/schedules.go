@@ -186,7 +186,7 @@ func (o *Ops) RunSchedule(ctx context.Context, c Caller, r RunScheduleRequest) (
 		return run, err
 	}
 	_, _ = o.store.Schedules().Update(ctx, r.Name, func(s *store.Schedule) error { // the run stands without this note of it
-		s.Run, s.StartBy, s.Skipped = run.ID, time.Time{}, ""
+		s.Run, s.Skipped = run.ID, ""
 		return nil
 	})
 	return run, nil

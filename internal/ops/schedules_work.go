@@ -67,9 +67,6 @@ func (o *Ops) SyncSchedules(ctx context.Context, now time.Time) error {
 func (o *Ops) StartDueSchedules(ctx context.Context, now time.Time) error {
 	all, err := o.store.Schedules().List(ctx, store.Query{})
 	for _, s := range all {
-		if !s.StartBy.IsZero() && now.After(s.StartBy) {
-			err = errors.Join(err, o.dropIfNotBegun(ctx, s))
-		}
 		if !s.Paused {
 			err = errors.Join(err, o.startIfDue(ctx, s, now))
 		}
@@ -94,7 +91,9 @@ func (o *Ops) startIfDue(ctx context.Context, s store.Schedule, now time.Time) e
 		if pause, err := o.store.Pause(ctx); err != nil || pause.Paused && s.Spec.Name != config.FactsSchedule {
 			return order{}, cmp.Or(err, refusal.Conflict.Errorf("muster is paused."))
 		}
-		return o.freshScheduleOrder(ctx, caller, s.Spec, key)
+		ord, err := o.freshScheduleOrder(ctx, caller, s.Spec, key)
+		ord.startBy = due.Add(s.Spec.Lateness())
+		return ord, err
 	})
 	if ctx.Err() != nil || store.IsOutage(err) {
 		return err
@@ -115,35 +114,14 @@ func (o *Ops) startIfDue(ctx context.Context, s store.Schedule, now time.Time) e
 		}
 	}
 	return o.changeSchedule(ctx, s.Spec.Name, func(s *store.Schedule) bool {
-		if !s.Handled.Before(due) {
+		// One replica may have skipped it a moment before another could start it.
+		if !s.Handled.Before(due) && (!s.Handled.Equal(due) || skipped != "") {
 			return false
 		}
 		if s.Handled, s.Skipped = due, skipped; skipped == "" {
-			s.Run, s.StartBy = run.ID, due.Add(s.Spec.Lateness())
+			s.Run = run.ID
 		}
 		return true
-	})
-}
-
-// dropIfNotBegun cancels a run that is still behind a lock or a pause when its
-// time is up. One that needs an approval is left to the approver.
-func (o *Ops) dropIfNotBegun(ctx context.Context, s store.Schedule) error {
-	run, err := o.store.Run(ctx, s.Run)
-	cancelled, why := false, fmt.Sprintf("it could not begin within its maxLate, %s", s.Spec.Lateness())
-	if err == nil && len(run.Approvals) == 0 {
-		cancelled, err = o.cancelUnbegun(ctx, run.ID, run.Requester, why)
-	}
-	if cancelled {
-		o.log.Warn("scheduled run cancelled", "schedule", s.Spec.Name, "run", run.ID, "reason", why)
-	}
-	if err != nil && !refusal.Is(err, refusal.NotFound) {
-		return err
-	}
-	return o.changeSchedule(ctx, s.Spec.Name, func(now *store.Schedule) bool {
-		if now.Run == s.Run {
-			now.StartBy = time.Time{}
-		}
-		return now.Run == s.Run
 	})
 }
 

@@ -237,6 +237,57 @@ func TestMissedPushIsCaughtUpOnce(t *testing.T) {
 	catchUp(1)
 	r.deliver(missed, "came already")
 	catchUp(1)
+	g.Push("made-meanwhile", gitlabdouble.Files{"slurm/new": "3"})
+	catchUp(2)
+}
+
+func TestRepositoryTaskReachesOnlyWhatItsRuleAllows(t *testing.T) {
+	const stage = "[stage: {name: f, hosts: n1, %s}]\n"
+	for _, c := range []struct{ word, more string }{
+		{"files", "onFailure: " + fmt.Sprintf(stage, "mode: File, type: LocalFiles, describe: {from: keys, to: /tmp}")},
+		{"files", "onFailure: " + fmt.Sprintf(stage, "mode: Script, describe: {file: a.sh}")},
+		{"downloads", "onFailure: " + fmt.Sprintf(stage, "mode: File, type: RemoteFile, describe: {fromNetwork: 'https://example.org/a', to: /tmp}")},
+		{"fetch", "onFailure: " + fmt.Sprintf(stage, "mode: File, type: Fetch, describe: {from: /var/log}")},
+		{"fetch", "recordLog: {file: other.log}\n"},
+		{"salt", "onFailure: " + fmt.Sprintf(stage, "mode: Salt, type: Function, describe: {function: test.ping}")},
+		{"slurm", "onFailure: " + fmt.Sprintf(stage, "mode: Slurm, type: Drain")},
+	} {
+		g, rule := gitlabdouble.New(t), "\n  - {provider: gitlab, project: 42, taskFile: t.yaml, groups: nodes, name: "
+		r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+"hooks:"+rule+"closed}"+rule+"open, allow: "+c.word+"}")
+		push := g.Push("main", gitlabdouble.Files{"t.yaml": commandTask("n1", "") + c.more})
+		r.wantResult(r.deliver(push, fmt.Sprintf("Add %q to the hook's allow", c.word)), time.Now(), "open: run 1")
+		r.must(r.ReportStatuses(t.Context(), time.Now()))
+		if got := g.Statuses(push.SHA); len(got) != 2 || got[0].Name+got[0].State != "muster/closedfailed" || got[1].Name != "muster/open" {
+			t.Errorf("%s: the statuses are %+v", c.more, got)
+		}
+	}
+}
+
+func TestRepositoryTaskMustBeOnTheProtectedBranchWhateverThePayloadSays(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+"hooks: [{provider: gitlab, project: 42, branches: ['*'], taskFile: t.yaml, groups: nodes}]")
+	push := g.Push("topic", gitlabdouble.Files{"t.yaml": commandTask("n1", "")})
+	push.Body["ref_protected"] = true
+	r.deliver(push, "not protected")
+	push.Body["ref"], push.Key = "refs/heads/main", "another"
+	r.deliver(push, "does not hold the commit")
+}
+
+func TestOrderIsNotGuessedWhileGitLabCanBeAsked(t *testing.T) {
+	g, db := gitlabdouble.New(t), docdbtest.SQLite(t)
+	first, second := g.Push("main", docsChange), g.Push("main", slurmChange)
+	id := newTriggerRig(t, db, g.Config()).deliver(first, "no rule")
+	r := newTriggerRig(t, db, g.Config()+deployRule+", paths: [slurm/**]}")
+	r.replay(id, "moved on") // to a rule that has seen no push yet
+	r.deliver(second, "run 1")
+
+	g.Rewind("main", first.SHA)
+	forced := g.Push("main", gitlabdouble.Files{"README": "3"})
+	forced.Body["before"] = second.SHA
+	r.deliver(forced, "run 2") // it lists only README, but takes slurm.conf away
+
+	second.Body["before"], second.Key = forced.SHA, "late"
+	r.deliver(second, "moved on") // it follows the head, but the branch has been rewound since
 }
 
 func TestStatusOutlastsAnOutageAndNeverFailsARun(t *testing.T) {
@@ -278,6 +329,12 @@ func TestYearOfSchedulesOnTwoReplicasFiresEachDueTimeOnce(t *testing.T) {
 			both.Go(func() error { return r.StartDueSchedules(t.Context(), now) })
 		}
 		replicas[0].must(both.Wait())
+		active, err := replicas[0].store.Runs().List(t.Context(), store.ActiveRuns())
+		replicas[0].must(err)
+		for _, run := range active { // in place of an engine
+			_, err := replicas[0].store.CancelRun(t.Context(), run.ID, store.Decision{}, nil)
+			replicas[0].must(err)
+		}
 	}
 	days := map[string]int{}
 	for _, run := range replicas[0].runs() {
@@ -319,8 +376,8 @@ func TestScheduleSkipsAndSaysWhy(t *testing.T) {
 	at(4, 2, 1) // the same cause is not reported again
 	set(1, store.Succeeded)
 	at(7, 2, 2)
-	if at(7, 4, 2); r.runs()[1].Status != store.Cancelled {
-		t.Errorf("a run that could not begin in time is %s", r.runs()[1].Status)
+	if by := r.runs()[1].StartBy; !by.Equal(time.Date(2020, 1, 7, 3, 0, 0, 0, time.UTC)) {
+		t.Errorf("the run may begin until %s", by)
 	}
 	r.must(r.store.SetPause(ctx, store.Pause{Paused: true}))
 	at(8, 2, 2)

@@ -79,7 +79,7 @@ func (p *playbook) Describe() string {
 	return strings.TrimSpace(strings.Join(words, " ") + "\n" + p.Content)
 }
 
-func (p *playbook) Traits() runner.Traits { return runner.Traits{LocalCode: true, Checks: true} }
+func (p *playbook) Traits() runner.Traits { return runner.Traits{Checks: true} }
 
 func (p *playbook) RunAll(ctx context.Context, steps []*runner.Step) []runner.Outcome {
 	outcomes := make([]runner.Outcome, len(steps))

@@ -33,8 +33,9 @@ func (g *GitLab) routes() http.Handler {
 	route("GET", "/repository/branches", g.listBranches)
 	route("GET", "/repository/branches/{name}", g.getBranch)
 	route("GET", "/repository/tags/{name}", func(r *http.Request) (int, any) {
-		return http.StatusOK, map[string]any{"name": r.PathValue("name"), "protected": false}
+		return http.StatusOK, map[string]any{"name": r.PathValue("name"), "protected": false, "commit": map[string]string{"id": g.branches["main"]}}
 	})
+	route("GET", "/repository/merge_base", g.mergeBase)
 	route("GET", "/repository/compare", g.compare)
 	route("GET", "/repository/files/{path}/raw", g.getFile)
 	route("POST", "/statuses/{sha}", g.setStatus)
@@ -76,6 +77,21 @@ func (g *GitLab) getBranch(r *http.Request) (int, any) {
 		return http.StatusNotFound, "404 Branch Not Found"
 	}
 	return http.StatusOK, g.branch(r.PathValue("name"))
+}
+
+func (g *GitLab) mergeBase(r *http.Request) (int, any) {
+	refs := r.URL.Query()["refs[]"]
+	if len(refs) != 2 {
+		return g.wrong(r, "Provide at least 2 refs")
+	}
+	for a := g.commits[refs[0]]; a.id != ""; a = g.commits[a.parent] {
+		for b := g.commits[refs[1]]; b.id != ""; b = g.commits[b.parent] {
+			if a.id == b.id {
+				return http.StatusOK, map[string]string{"id": a.id}
+			}
+		}
+	}
+	return http.StatusNotFound, "404 Merge Base Not Found"
 }
 
 func (g *GitLab) compare(r *http.Request) (int, any) {

@@ -42,9 +42,10 @@ type GitLab struct {
 }
 
 type commit struct {
-	id    string
-	at    time.Time
-	files map[string]string
+	id     string
+	parent string
+	at     time.Time
+	files  map[string]string
 }
 
 // New starts a project whose main has one commit.
@@ -99,7 +100,7 @@ func (g *GitLab) Push(branch string, commits ...Files) Hook {
 		maps.Copy(files, tip.files)
 		maps.Copy(files, written)
 		id := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, len(g.commits))))[:40]
-		tip = commit{id: id, at: time.Date(2026, 1, 1, 0, len(g.commits), 0, 0, time.UTC), files: files}
+		tip = commit{id: id, parent: tip.id, at: time.Date(2026, 1, 1, 0, len(g.commits), 0, 0, time.UTC), files: files}
 		g.commits[id] = tip
 		listed = append(listed, map[string]any{
 			"id": id, "timestamp": tip.at.Format(time.RFC3339), "message": "$(reboot) <!channel>\n- stage: {}",
