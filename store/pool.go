@@ -18,6 +18,8 @@ type PoolState struct {
 	// Drift is the disagreements between the store, Slurm and Salt that have been reported and still stand.
 	Drift  []string   `json:"drift,omitempty"`
 	Latest PoolSample `json:"latest,omitzero"`
+	// Silent is since when the controller has given no snapshot. Latest is out of date meanwhile.
+	Silent time.Time `json:"silent,omitzero"`
 }
 
 // Outage is one node's place among those that maintenance may have out at once.

@@ -131,13 +131,26 @@ func TestFailingJoinsPauseThePoolAndDriftIsToldOnce(t *testing.T) {
 	}
 }
 
-func TestAPoolThatCannotStartARunIsPaused(t *testing.T) {
+func TestKeeperSaysWhenItCannotWork(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, lab.Options{Nodes: 1}, autoscale, "min: 1", "provision: missing")
-	lab.Eventually(t, func() error {
-		if shown := c.CLI(t, "pool", "show", "gpu").Stdout; !strings.Contains(shown, `Automatic scaling is off: it cannot start a run. There is no task "missing"`) {
-			return fmt.Errorf("the pool shows %q", shown)
-		}
-		return nil
-	})
+	c := newCluster(t, lab.Options{Nodes: 1, Slurm: &lab.Slurm{Conf: []string{"MessageTimeout=2"}}}, autoscale, "min: 1", "provision: missing")
+	awaitShown := func(text string) {
+		t.Helper()
+		lab.Eventually(t, func() error {
+			if shown := c.CLI(t, "pool", "show", "gpu").Stdout; !strings.Contains(shown, text) {
+				return fmt.Errorf("the pool shows %q", shown)
+			}
+			return nil
+		})
+	}
+	awaitShown(`Automatic scaling is off: it cannot start a run. There is no task "missing"`)
+	site.WantText(t, c.CLI(t, "doctor").Stdout, `no task "missing"`)
+
+	c.ctl.StopSlurmctld(t)
+	awaitShown("the controller has not answered since")
+	if strings.Contains(c.Do(t, "GET", "/metrics", nil).Body, "muster_partition_pending_jobs") {
+		t.Error("the metrics still show the queue of a silent controller")
+	}
+	c.ctl.StartSlurmctld(t)
+	c.ticks(t)
 }

@@ -104,7 +104,7 @@ func (k *Keeper) tickCluster(ctx context.Context, now time.Time, name string) er
 	view, err := pools[0].Slurm.View(asking)
 	cancel()
 	if err != nil {
-		return fmt.Errorf("cluster %s: %w", name, err)
+		return fmt.Errorf("cluster %s: %w", name, errors.Join(err, k.noteSilence(ctx, now, pools)))
 	}
 	for _, pool := range pools {
 		p, poolErr := k.ops.poolNow(ctx, pool, view)

@@ -32,6 +32,23 @@ type attempt struct {
 	at     time.Time
 }
 
+// noteSilence marks the pools' last samples as out of date.
+func (k *Keeper) noteSilence(ctx context.Context, now time.Time, pools []*cluster.Pool) error {
+	for _, pool := range pools {
+		_, err := k.ops.store.UpdatePoolState(ctx, pool.Name, func(state *store.PoolState) error {
+			if !state.Silent.IsZero() {
+				return store.ErrUnchanged
+			}
+			state.Silent = now
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // observe records the pool's load and reports what has newly drifted.
 func (k *Keeper) observe(ctx context.Context, now time.Time, p poolNow, memory *clusterMemory) error {
 	s := k.ops.store
@@ -40,7 +57,7 @@ func (k *Keeper) observe(ctx context.Context, now time.Time, p poolNow, memory *
 		return err
 	}
 	sample := store.PoolSample{Pool: p.Name, Time: now, PoolLoad: p.roster.Load(p.view)}
-	changed := sample.PoolLoad != state.Latest.PoolLoad || now.Sub(state.Latest.Time) > time.Hour
+	changed := sample.PoolLoad != state.Latest.PoolLoad || now.Sub(state.Latest.Time) > time.Hour || !state.Silent.IsZero()
 	if changed {
 		err = errors.Join(s.PoolSamples().Put(ctx, sample), s.PoolSamples().DeleteAll(ctx, store.SamplesBefore(p.Name, now.Add(-keepSamples))))
 		if err != nil {
@@ -59,7 +76,7 @@ func (k *Keeper) observe(ctx context.Context, now time.Time, p poolNow, memory *
 	if changed || !slices.Equal(drift, state.Drift) {
 		_, updateErr := s.UpdatePoolState(ctx, p.Name, func(state *store.PoolState) error {
 			if state.Drift = drift; changed {
-				state.Latest = sample
+				state.Latest, state.Silent = sample, time.Time{}
 			}
 			return nil
 		})
@@ -123,6 +140,9 @@ func (h PoolHistory) Lines() []string {
 	lines := []string{"Slurm has not been heard from yet."}
 	if load := h.Latest; !load.Time.IsZero() {
 		lines[0] = fmt.Sprintf("Nodes: %d, of which %d busy and %d unavailable. Spares: %d. Pending jobs: %d.", load.Nodes, load.Busy, load.Unavailable, load.Spares, load.Pending)
+	}
+	if !h.Silent.IsZero() {
+		lines = append(lines, "That is out of date: the controller has not answered since "+h.Silent.UTC().Format("Jan 2 15:04 MST")+".")
 	}
 	if h.Paused != "" {
 		lines = append(lines, "Automatic scaling is off: "+h.Paused)

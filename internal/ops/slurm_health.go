@@ -91,6 +91,14 @@ func (o *Ops) checkPool(ctx context.Context, name string) (cluster.Roster, error
 	if _, err := o.scaleUpText(ctx, pool); err != nil {
 		return none, err
 	}
+	for _, name := range []string{pool.Tasks.ScaleDown, pool.Tasks.Maintain, pool.Provision, pool.Release} {
+		if name == "" {
+			continue
+		}
+		if _, err := o.storedSource(ctx, name); err != nil {
+			return none, err
+		}
+	}
 	setup, err := pool.Setup(ctx)
 	if err != nil {
 		return none, err

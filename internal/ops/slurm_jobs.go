@@ -13,6 +13,9 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
+// submitWithin is longer than a submission and the look for an earlier one can take.
+const submitWithin = 5 * time.Minute
+
 // JobInfo is one row of a cluster's queue. The pending tasks of an array share a row.
 type JobInfo struct {
 	ID        string `json:"id"`
@@ -97,6 +100,11 @@ func (o *Ops) Submit(ctx context.Context, c Caller, r SubmitRequest) (Submitted,
 	}
 	if key := onceFor(c, r.IdempotencyKey, r.Submission); key != (once{}) {
 		r.Comment = "muster:" + store.HashToken(key.key+key.digest)
+		release, err := o.store.Claim(ctx, r.Comment, submitWithin)
+		if release == nil {
+			return job, cmp.Or(err, error(refusal.Conflict.Errorf("A request with that idempotency key is being submitted now. Send this one again in a moment, and it returns that job.")))
+		}
+		defer release()
 		if job.ID, err = on.FindJob(ctx, person.Name, r.Comment); err != nil || job.ID != "" {
 			return job, noAnswer(on, err)
 		}

@@ -68,15 +68,19 @@ func (f poolFigures) Collect(out chan<- prometheus.Metric) {
 	told := map[[2]string]bool{}
 	for _, state := range states {
 		pool, configured := f.pools[state.Name]
-		if !configured || state.Latest.Time.IsZero() {
+		if !configured {
+			continue
+		}
+		gauge(poolPaused, min(1, len(state.Paused)), state.Name)
+		gauge(poolDrift, len(state.Drift), state.Name)
+		// An autoscaler that reads these must not act on a frozen figure.
+		if state.Latest.Time.IsZero() || !state.Silent.IsZero() {
 			continue
 		}
 		load := state.Latest
 		for name, n := range map[string]int{"all": load.Nodes, "busy": load.Busy, "unavailable": load.Unavailable, "spare": load.Spares} {
 			gauge(poolNodes, n, state.Name, name)
 		}
-		gauge(poolPaused, min(1, len(state.Paused)), state.Name)
-		gauge(poolDrift, len(state.Drift), state.Name)
 		if partition := [2]string{pool.Cluster, pool.Partition}; !told[partition] {
 			told[partition] = true
 			gauge(pendingJobs, load.Pending, partition[:]...)
