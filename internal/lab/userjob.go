@@ -12,11 +12,13 @@ type UserJob struct {
 }
 
 // QueueUserJob submits a UserJob at a controller. Slurm 24.11 refuses it while the partition has
-// not even a placeholder, so it tries until there is one.
+// not even a placeholder, so then it makes one, for a machine that never comes.
 func (h *Host) QueueUserJob(t testing.TB) UserJob {
 	t.Helper()
 	const script = `{ hostname; squeue -h -t COMPLETED -w "$(hostname)" -o %j; } >/shared/job.$SLURM_JOB_ID 2>&1; mv /shared/job.$SLURM_JOB_ID /shared/job.$SLURM_JOB_ID.done`
-	return UserJob{h.WaitFor(t, `runuser -u alice -- sbatch --parsable -J alice -D /tmp -o /dev/null --wrap "$1"`, script), h}
+	return UserJob{h.Exec(t, `submit() { runuser -u alice -- sbatch --parsable -J alice -D /tmp -o /dev/null --wrap "$1"; }
+		submit "$1" || { scontrol create NodeName=absent NodeAddr="$2" CPUs=1 Feature=pool State=FUTURE >&2; submit "$1"; }`,
+		script, h.lab.UnusedAddress()), h}
 }
 
 // Started reports whether Slurm has ever given the job a node.
