@@ -14,6 +14,10 @@ const (
 	maxChoicesChecked = 32
 	maxGuesses        = 64
 	maxMissingShown   = 20
+	// The three multiply, so the renders also share a budget, of which reading
+	// a byte of the result costs readWork.
+	maxCheckWork = 2 * maxWork
+	readWork     = 16
 )
 
 // Check finds the mistakes in a task before anyone runs it, with lines that
@@ -29,10 +33,10 @@ func Check(src Source, kinds []Kind) (*Task, error) {
 	problems, checked := base.problems, 0
 	for _, in := range p.inputs {
 		for _, choice := range in.Choices {
-			if checked++; checked > maxChoicesChecked || len(problems) > 0 {
+			if checked++; checked > maxChoicesChecked || len(problems) > 0 || p.spent > maxCheckWork {
 				break
 			}
-			if variant := p.check(kinds, map[string]string{in.Name: choice}); !variant.declined {
+			if variant := p.check(kinds, map[string]string{in.Name: choice}); !variant.declined && !variant.unsettled {
 				for _, problem := range variant.problems {
 					problems.Addf(problem.Line, "with %s=%s: %s", in.Name, choice, problem.Text)
 				}
@@ -54,6 +58,8 @@ type trial struct {
 	declined, patched bool
 	// exhausted is set if the render passed a limit, which is too costly to repeat.
 	exhausted bool
+	// unsettled is set if the budget ran out before other stand-ins could be tried.
+	unsettled bool
 }
 
 // guess is one set of stand-ins: for the inputs, and for any missing value.
@@ -108,6 +114,10 @@ func (p *prepared) check(kinds []Kind, fixed map[string]string) trial {
 		if !guessed && !next.patched || len(result.problems) == 0 || next.exhausted {
 			return result
 		}
+		if result.unsettled = p.spent > maxCheckWork; result.unsettled {
+			result.problems.Addf(0, "The template does too much work to be checked any further. Shorten its loops and lists, or give each required input an example.")
+			return result
+		}
 	}
 	if result.declined {
 		result.problems.Addf(0, "The task was checked with made-up values for its required inputs. Give each an example that the template accepts.")
@@ -120,13 +130,14 @@ func (p *prepared) check(kinds []Kind, fixed map[string]string) trial {
 func (p *prepared) try(kinds []Kind, guess guess) trial {
 	var problems strictyaml.Problems
 	var missing [][]string
-	for len(missing) < maxMissingShown {
+	for len(missing) == 0 || len(missing) < maxMissingShown && p.spent <= maxCheckWork {
 		out := newOutput()
 		data := p.data(guess.inputs, out)
 		for _, chain := range missing {
 			data = withValue(data, chain, guess.standIn)
 		}
 		err := out.execute(p.template, data)
+		p.spent += out.work + readWork*(len(p.template)+out.text.Len())
 		switch {
 		case err == nil:
 			result := p.read(out, kinds)

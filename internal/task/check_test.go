@@ -113,6 +113,17 @@ func TestInputsThatRenderCouldNotFindAreRefused(t *testing.T) {
 	wantRefusal(t, err, "on a line of its own")
 }
 
+func TestACheckOfManyCostlyRendersIsStopped(t *testing.T) {
+	// Each render is within its limit, but every missing value and stand-in asks for another.
+	template := "inputs: {a: , b: , c: }\n" + `x: {{ $x := "" }}{{ range 50 }}{{ $x = repeat 999999 "x" }}{{ end }}`
+	for _, key := range "defghijklmnopqrstuvw" {
+		template += "{{ ." + string(key) + " }}"
+	}
+	_, err := Check(Source{Template: template}, kinds)
+	wantRefusal(t, err, "too much work to be checked")
+	wantRefusal(t, err, ".d has no value")
+}
+
 func FuzzCheck(f *testing.F) {
 	f.Add(everyKey, values)
 	f.Add(declared+`{{ range $k, $v := .users }}{{ if and $v (not .x) }}{{ index $ $k | toJson }}{{ end }}{{ end }}`, values)

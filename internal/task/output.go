@@ -96,7 +96,8 @@ func (o *output) pay(steps int) (string, error) {
 	if time.Now().After(o.deadline) {
 		o.work = maxWork
 	}
-	return "", o.charge(steps * stepWork)
+	// A template can call this too, and must not get a refund.
+	return "", o.charge(min(max(steps, 0), maxWork) * stepWork)
 }
 
 // origin returns the template line that a line of the text came from.

@@ -49,6 +49,8 @@ type prepared struct {
 	template string
 	values   map[string]any
 	inputs   []Input
+	// spent is the work of Check's renders so far.
+	spent int
 }
 
 func prepare(src Source) (*prepared, error) {

@@ -100,6 +100,7 @@ func TestARunawayTemplateIsStopped(t *testing.T) {
 		`{{ repeat 9999999999 "x" }}`,
 		`{{ $x := repeat 999999 "x" }}{{ replace "x" $x $x }}`,
 		`{{ until 9999999999 }}`,
+		`{{ $x := "" }}{{ range 99 }}{{ _pay -9999 }}{{ $x = repeat 999999 "x" }}{{ end }}`,
 		`{{ printf "%999999d" 1 }}`,
 		strings.Repeat("x", strictyaml.MaxBytes+1),
 	} {
