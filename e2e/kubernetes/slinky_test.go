@@ -97,6 +97,16 @@ func grows(t *testing.T, s *site.Site, k slinky) {
 	k.awaitReplicas(t, "LoginSet", "login", 1)
 	k.pod(t, "login", 0, ready)
 	s.Await(t, id, store.Succeeded)
+
+	// An old pod that recovers is not the new one.
+	k.pod(t, "login", 0, "{type: Ready, status: 'False'}")
+	id = s.Launch(t, "/api/v1/pools/login/scale-up", `{}`)
+	k.awaitReplicas(t, "LoginSet", "login", 2)
+	k.pod(t, "login", 0, ready)
+	k.pod(t, "login", 1, "{type: Ready, status: 'False', reason: Slow, message: still pulling}")
+	awaitSaid(t, s, id, "1 of 2 pods serve, and the replicas stay at 2; login-1: Slow")
+	k.pod(t, "login", 1, ready)
+	s.Await(t, id, store.Succeeded)
 }
 
 func shrinks(t *testing.T, s *site.Site, k slinky) {
@@ -143,7 +153,7 @@ func refuses(t *testing.T, s *site.Site, k slinky) {
 			t.Error(err)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": %q, "allowed": false, "status": {"message": %q}}}`, review.Request.UID, objection)
+		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": %q, "allowed": false, "status": {"code": 409, "message": %q}}}`, review.Request.UID, objection)
 	}))
 	defer webhook.Close()
 	k.Apply(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: budget}, webhooks: [{
@@ -157,7 +167,11 @@ func refuses(t *testing.T, s *site.Site, k slinky) {
 		}
 		return nil
 	})
-	s.CLI(t, "scale-up", "gpu").Want(t, 1, objection)
+	refused := s.Await(t, s.Launch(t, "/api/v1/pools/gpu/scale-up", `{}`), store.Failed, objection)
+
+	// A retry looks again for an owner.
+	k.Apply(t, fmt.Sprintf("{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: late, namespace: slurm}, spec: {scaleTargetRef: {apiVersion: %s, kind: NodeSet, name: gpu}}}", k.apiVersion))
+	s.CLI(t, "retry", fmt.Sprint(refused.ID)).Want(t, 1, "ScaledObject late")
 }
 
 func reports(t *testing.T, s *site.Site, k slinky) {

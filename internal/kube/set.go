@@ -82,7 +82,9 @@ func (s *Set) unowned(ctx context.Context) error {
 // Scale changes the replicas from one number to another. It does nothing if
 // they are at the second already, and refuses if they are at neither.
 func (s *Set) Scale(ctx context.Context, from, to int) error {
-	for {
+	// A webhook can refuse with the status of a lost race, which no repeat cures.
+	const maxTries = 10
+	for try := 1; ; try++ {
 		found, err := s.slinky.get(ctx, s.kind, s.name)
 		if err != nil || found.replicas() == to {
 			return err
@@ -95,7 +97,7 @@ func (s *Set) Scale(ctx context.Context, from, to int) error {
 		_, err = s.slinky.cluster.client.Resource(s.slinky.resource(s.kind)).Namespace(s.slinky.namespace).Patch(ctx, s.name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "muster"})
 		if err == nil {
 			return nil
-		} else if !apierrors.IsConflict(err) {
+		} else if !apierrors.IsConflict(err) || try == maxTries {
 			return s.slinky.cluster.explain("scale "+s.String(), err)
 		}
 	}

@@ -27,9 +27,11 @@ type scaleSet struct {
 // resizing is stored before the set is changed.
 type resizing struct {
 	From, To int
-	// Serving is how many pods served users before. Those that were in trouble then are not this run's doing.
-	Serving int
-	Applied bool
+	// Serving is how many pods served users before. Troubled names those that did
+	// not: they neither hold up the run nor stand in for a new pod if they recover.
+	Serving  int
+	Troubled []string
+	Applied  bool
 }
 
 // resizeMemo is shared, so that a retry waits for the same size and does not add to it.
@@ -81,6 +83,9 @@ func (s *scaleSet) resize(ctx context.Context, step *runner.Step) (string, error
 	change, err := resizeMemo.Load(step)
 	if err == nil && change == nil {
 		change, err = s.plan(ctx, step, set)
+	} else if err == nil && !change.Applied {
+		// The plan may be from long ago, before an outage or a retry.
+		_, err = set.Scalable(ctx, s.By < 0)
 	}
 	if err != nil {
 		return "", err
@@ -118,6 +123,12 @@ func (s *scaleSet) plan(ctx context.Context, step *runner.Step, set *kube.Set) (
 		return nil, err
 	}
 	change := &resizing{From: from, To: to, Serving: min(from, serving(pods))}
+	for _, pod := range pods {
+		// A surplus pod that is on its way out may come back as one of the new ones.
+		if pod.Trouble != "" && (len(pods) <= from || !pod.Leaving && len(change.Troubled) < from-change.Serving) {
+			change.Troubled = append(change.Troubled, pod.Name)
+		}
+	}
 	return change, resizeMemo.Save(ctx, step, change)
 }
 
@@ -129,16 +140,19 @@ func serving(pods []kube.Pod) int {
 func (r *resizing) awaited(pods []kube.Pod) string {
 	byTrouble := map[string][]string{}
 	var leaving []string
+	counted := 0
 	for _, pod := range pods {
 		if pod.Trouble != "" {
 			byTrouble[pod.Trouble] = append(byTrouble[pod.Trouble], pod.Name)
+		} else if !slices.Contains(r.Troubled, pod.Name) {
+			counted++
 		}
 		if pod.Leaving {
 			leaving = append(leaving, pod.Node)
 		}
 	}
 	switch {
-	case r.To < r.From && len(pods) <= r.To, r.To > r.From && len(pods) >= r.To && serving(pods) >= r.Serving+r.To-r.From:
+	case r.To < r.From && len(pods) <= r.To, r.To > r.From && len(pods) >= r.To && counted >= r.Serving+r.To-r.From:
 		return ""
 	case r.To < r.From && len(leaving) > 0:
 		return "still draining " + hostlist.Fold(leaving)
