@@ -2,18 +2,37 @@ package kubernetes
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster-ops/muster/internal/lab"
+	"github.com/muster-ops/muster/internal/lab/kubelab"
 	"github.com/muster-ops/muster/internal/lab/site"
 	"github.com/muster-ops/muster/store"
 )
 
+// slowKubeconfig reaches the cluster with a delay.
+func slowKubeconfig(t *testing.T, k *kubelab.Cluster, roundTrip time.Duration) string {
+	text, err := os.ReadFile(k.Kubeconfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(string(text))
+	slow := filepath.Join(t.TempDir(), "kubeconfig")
+	if err := os.WriteFile(slow, []byte(strings.Replace(string(text), address, fmt.Sprint("127.0.0.1:", lab.NewProxy(t, address, roundTrip).Port), 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return slow
+}
+
 func TestInventoryFollowsItsSelectorAndNothingElse(t *testing.T) {
 	t.Parallel()
 	k, l := startCluster(t), lab.New(t, lab.Options{Nodes: 1})
-	s := site.New(t, site.Options{Config: kubernetesConfig(k)})
+	s := site.New(t, site.Options{Config: fmt.Sprintf("kubernetes: {prod: {kubeconfig: %q}, far: {kubeconfig: %q}}\n", k.Kubeconfig, slowKubeconfig(t, k, time.Second))})
 	node := func(name, labels, addresses string) {
 		k.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}}, status: {addresses: [%s]}}", name, labels, addresses))
 	}
@@ -43,6 +62,18 @@ func TestInventoryFollowsItsSelectorAndNothingElse(t *testing.T) {
 	s.CLI(t, "inventory", "generate", "workers", "prod", "-l", "pool in gpu").Want(t, 2, "not a label selector")
 	s.CLI(t, "inventory", "generate", "workers", "prdo").Want(t, 4, `Did you mean "prod"`)
 	want()
+
+	// A refresh that is under way does not bring back what is deleted meanwhile.
+	s.CLI(t, "inventory", "generate", "gone", "far", "-l", "pool=cpu").Want(t, 0, "cpu1")
+	refresh := s.Command(t, "inventory", "refresh", "gone")
+	if err := refresh.Start(); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(500 * time.Millisecond) // any order must give the same end
+	s.CLI(t, "inventory", "delete", "gone").Want(t, 0)
+	_ = refresh.Wait() // it succeeds only if it came first
+	want()
+
 	s.CLI(t, "credential", "add", "fleet", "--user", "alice", "--key", l.KeyFile).Want(t, 0)
 	s.CLI(t, "inventory", "generate", "workers", "prod", "-l", "pool=gpu", "--credential", "fleet").Want(t, 0, "w[1-2]")
 	want(worker, "w2@127.0.0.12")

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,9 +32,7 @@ type GenerateRequest struct {
 // GenerateInventory stores an inventory of the nodes that match a selector. It contacts none of them.
 func (o *Ops) GenerateInventory(ctx context.Context, c Caller, r GenerateRequest) (InventoryChanges, error) {
 	record := store.Inventory{Name: strings.TrimSpace(r.Name), Format: kubernetesFormat, Generator: r.Generator, Credential: r.Credential, Jump: r.Jump, Group: r.Group}
-	if record.Group == "" {
-		record.Group = record.Name
-	}
+	record.Group = cmp.Or(record.Group, record.Name)
 	return asAdmin(ctx, o, c, act{verb: "inventory.generate", object: record.Name}, func(a *act) (InventoryChanges, error) {
 		if every, err := time.ParseDuration(r.RefreshEvery); r.RefreshEvery != "" && (err != nil || every < minRefresh) {
 			return InventoryChanges{}, refusal.Invalid.Errorf("refreshEvery is %.40q. Give a length of time such as 15m or 1h.", r.RefreshEvery)
@@ -45,7 +44,11 @@ func (o *Ops) GenerateInventory(ctx context.Context, c Caller, r GenerateRequest
 		if err != nil && !refusal.Is(err, refusal.NotFound) {
 			return InventoryChanges{}, err
 		}
-		return o.generate(ctx, a, record)
+		hosts, err := o.generatedHosts(ctx, record.Generator)
+		if err != nil {
+			return InventoryChanges{}, err
+		}
+		return o.applyInventory(ctx, a, hosts, record)
 	})
 }
 
@@ -64,27 +67,46 @@ func (o *Ops) RefreshInventory(ctx context.Context, c Caller, r InventoryName) (
 		if !record.Generated() {
 			return InventoryChanges{}, refusal.Conflict.Errorf("The inventory %s was imported from a file. Import the file again instead.", r.Name)
 		}
-		return o.generate(ctx, a, record)
+		return o.regenerate(ctx, a, record)
 	})
 }
 
-func (o *Ops) generate(ctx context.Context, a *act, record store.Inventory) (InventoryChanges, error) {
-	cluster, err := o.site.Kubernetes(record.Generator.Kubernetes)
+var errInventoryChanged = errors.New("it was changed or deleted meanwhile")
+
+// regenerate refreshes a stored inventory. Kubernetes may be slow to answer, and
+// what an admin did to the inventory in that time must stand.
+func (o *Ops) regenerate(ctx context.Context, a *act, record store.Inventory) (InventoryChanges, error) {
+	hosts, err := o.generatedHosts(ctx, record.Generator)
 	if err != nil {
 		return InventoryChanges{}, err
 	}
-	nodes, err := cluster.Nodes(ctx, record.Generator.Selector, record.Generator.ControlPlane)
+	now, err := o.store.Inventories().Get(ctx, record.Name)
+	if refusal.Is(err, refusal.NotFound) || err == nil && now.Generator != record.Generator {
+		err = refusal.Conflict.Errorf("The inventory %s was not refreshed: %w.", record.Name, errInventoryChanged)
+	}
 	if err != nil {
 		return InventoryChanges{}, err
+	}
+	return o.applyInventory(ctx, a, hosts, now)
+}
+
+func (o *Ops) generatedHosts(ctx context.Context, from store.Generator) ([]inventory.Host, error) {
+	cluster, err := o.site.Kubernetes(from.Kubernetes)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := cluster.Nodes(ctx, from.Selector, from.ControlPlane)
+	if err != nil {
+		return nil, err
 	}
 	if len(nodes) == 0 {
-		return InventoryChanges{}, refusal.Conflict.Errorf("No node of %s matches %q, so nothing was changed. Control-plane nodes count only if asked for.", record.Generator.Kubernetes, record.Generator.Selector)
+		return nil, refusal.Conflict.Errorf("No node of %s matches %q, so nothing was changed. Control-plane nodes count only if asked for.", from.Kubernetes, from.Selector)
 	}
 	hosts := make([]inventory.Host, len(nodes))
 	for i, node := range nodes {
 		hosts[i] = inventory.Host{Name: node.Name, Address: node.Address}
 	}
-	return o.applyInventory(ctx, a, hosts, record)
+	return hosts, nil
 }
 
 // InventoryRefresher refreshes the generated inventories that ask for it. Chat
@@ -114,8 +136,10 @@ func (r *InventoryRefresher) Tick(ctx context.Context, now time.Time) error {
 
 func (r *InventoryRefresher) refresh(ctx context.Context, now time.Time, record store.Inventory) error {
 	a := act{verb: "inventory.refresh", object: record.Name}
-	changes, err := r.ops.generate(ctx, &a, record)
-	if err != nil {
+	changes, err := r.ops.regenerate(ctx, &a, record)
+	if errors.Is(err, errInventoryChanged) {
+		return nil
+	} else if err != nil {
 		r.failed[record.Name] = now
 		return errors.Join(err, r.ops.store.PostNotice(ctx, store.Notice{
 			Key:  fmt.Sprintf("inventory/%s/%d", record.Name, record.Updated.UnixMilli()),
