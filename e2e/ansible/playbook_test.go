@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/site"
-	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/store"
 )
@@ -135,8 +134,9 @@ func (f fleet) loginsAndVariables(t *testing.T) {
 
 func (f fleet) checkChangesNothing(t *testing.T) {
 	task := f.task(t, "- {hosts: webs, gather_facts: false, tasks: [{file: {path: /tmp/made, state: directory}}]}", "")
-	id := f.Launch(t, "/api/v1/runs", ops.RunRequest{Template: task, Check: true})
-	f.Await(t, id, store.Succeeded)
+	f.write(t, "task.yaml", task+site.Stage("real", "web", "mkdir /tmp/made", "when: test -d /tmp"))
+	f.CLI(t, "run", filepath.Join(f.files, "task.yaml"), "--dry-run").Want(t, 0, "ansible-playbook site/site.yaml", "mkdir /tmp/made", "test -d /tmp")
+	id := site.Decode[store.Page[store.Run]](t, f.Do(t, http.MethodGet, "/api/v1/runs?limit=1", nil)).Items[0].ID
 	f.wantSteps(t, id, map[string][2]string{"web": {"succeeded", "1 of 1 tasks would"}, "db": {"skipped", "no task"}})
 	if f.web.Exists(t, "/tmp/made") {
 		t.Error("the check made a change")
@@ -167,6 +167,9 @@ func (f fleet) earlyEndIsNoSuccess(t *testing.T) {
 		f.Await(t, id, store.Failed)
 		f.wantSteps(t, id, want)
 	}
+	// Gathering facts is all that a misspelt tag leaves.
+	id := f.StartText(t, f.task(t, "- {hosts: webs, gather_subset: ['!all', '!min'], tasks: [{debug: {}, tags: [wanted]}]}", "tags: [wnated]"))
+	f.Await(t, id, store.Failed, "ran no task")
 }
 
 // startSlow returns once a task is running as root on both hosts.

@@ -63,17 +63,26 @@ func TestFileStages(t *testing.T) {
 		must(t, os.Symlink("run.sh", files+"/site/link"))
 		succeeds(t, s,
 			stage("node1", "File, type: LocalFiles", "from: site, to: /srv/a"),
+			stage("node1", "File, type: Local", "from: site/run.sh, to: /srv/d/"),
 			stage("node1", "File, type: LocalFiles", "from: site/, to: /srv/b, owner: alice"),
 			stage("node1", "File, type: LocalFiles", fmt.Sprintf("from: %q, to: /srv/c, name: go, mode: '700'", files+"/site/run.sh")))
 		equal(t, stat("/srv/a/site/run.sh", "/srv/a/site/etc/設定", "/srv/b/etc", "/srv/b/link", "/srv/c/go"), "755 root 600 root 755 alice 755 alice 700 root")
 		equal(t, node.ReadFile(t, "/srv/b/link"), "run")
+		equal(t, node.ReadFile(t, "/srv/d/run.sh"), "run")
 	})
 
 	t.Run("nothing outside the files folder is sent", func(t *testing.T) {
 		private := filepath.Join(s.DataDir, "private")
 		writeFile(t, private, "echo private", 0o600)
 		must(t, os.Symlink(private, files+"/out"))
-		for _, from := range []string{"../private", private, "out", "absent"} {
+		for _, from := range []string{"../private", private} {
+			s.Do(t, http.MethodPut, "/api/v1/tasks/leak", map[string]string{"template": site.Task("",
+				stage("node1", "File, type: LocalFiles", fmt.Sprintf("from: %q, to: /srv/leak", from)),
+				stage("node1", "Script", fmt.Sprintf("file: %q", from)),
+				stage("node1", "Ansible", fmt.Sprintf("playbook: %q", from)),
+			)}).Want(t, 400, "from "+from+" is outside the files folder", "file "+from, "playbook "+from)
+		}
+		for _, from := range []string{"out", "absent"} {
 			fails(t, s, stage("node1", "File, type: LocalFiles", fmt.Sprintf("from: %q, to: /srv/leak", from)), "files folder")
 			fails(t, s, stage("node1", "Script", fmt.Sprintf("file: %q", from)), "files folder")
 		}

@@ -109,7 +109,8 @@ func TestRebootWaitsForANewBootAndSparesJobs(t *testing.T) {
 		l.Controller.Exec(t, "scontrol update nodename=node2 state=undrain")
 		fails(t, s, reboot, "not drained")
 		before = bootID(worker)
-		s.Await(t, s.Launch(t, "/api/v1/runs", map[string]any{"template": site.Task("", reboot), "force": true}), store.Succeeded)
+		writeFile(t, s.Home+"/reboot.yaml", site.Task("", reboot), 0o644)
+		s.CLI(t, "run", "reboot.yaml", "--force").Want(t, 0)
 		equal(t, bootID(worker) != before, true)
 	})
 }

@@ -71,8 +71,9 @@ type Host struct {
 
 // Result is how a playbook went on one host.
 type Result struct {
-	// Tasks counts the tasks that ran or failed, and Changed those that made a change.
-	Tasks, Changed int
+	// Tasks counts the tasks that the host came to, Changed those that made a
+	// change, and Gatherings those that Ansible adds to gather facts.
+	Tasks, Changed, Gatherings int
 	// Err is nil only if the host was still in the playbook at its very end. It
 	// wraps remote.ErrDisconnected if a task's outcome is not known.
 	Err error

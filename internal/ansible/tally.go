@@ -69,6 +69,8 @@ func (h *hostTally) take(r report) {
 		h.Changed++
 	case r.failed():
 		h.failure = r
+	case r.Task == "Gathering Facts":
+		h.Gatherings++
 	}
 	_, _ = fmt.Fprintln(h.output, strings.TrimSpace(r.Status+": "+r.Task+"\n"+r.Details)) // the result stands without its log
 }

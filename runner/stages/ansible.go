@@ -44,7 +44,7 @@ type playbook struct {
 }
 
 func (p *playbook) Validate() error {
-	var problems []error
+	problems := []error{checkInFilesFolder(p.site, "playbook", p.Playbook)}
 	if (p.Playbook == "") == (strings.TrimSpace(p.Content) == "") {
 		problems = append(problems, errors.New("playbook or content is needed, and only one: a path in the server's files folder, or the playbook's text"))
 	}
@@ -94,7 +94,8 @@ func (p *playbook) RunAll(ctx context.Context, steps []*runner.Step) []runner.Ou
 	results, whole, err := p.play(ctx, fresh)
 	idle := whole
 	for _, result := range results {
-		idle = idle && result.Tasks == 0
+		// Ansible gathers facts whatever the tags, so that is no sign that a tag matched.
+		idle = idle && (result.Tasks == 0 || len(p.Tags) > 0 && result.Tasks == result.Gatherings)
 	}
 	for i, step := range steps {
 		switch result := results[step.Host]; {

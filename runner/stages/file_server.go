@@ -32,7 +32,8 @@ type serverFiles struct {
 }
 
 func (f *serverFiles) Validate() error {
-	err := errors.Join(checkGiven("from", f.From, "a path in the files folder"), checkGiven("to", f.To, "the folder on the host"), f.check())
+	err := errors.Join(checkGiven("from", f.From, "a path in the files folder"), checkGiven("to", f.To, "the folder on the host"),
+		checkInFilesFolder(f.site, "from", f.From), f.check())
 	switch {
 	case f.Name == "":
 		return err
@@ -144,6 +145,18 @@ func inFilesFolder(site *Site, given string) (folder, name string, err error) {
 		return "", "", fmt.Errorf("%s is outside the files folder, %s. Move it there, or set filesDir in the config", given, folder)
 	}
 	return folder, name, nil
+}
+
+// checkInFilesFolder refuses a path that no run could read, before an earlier
+// stage has changed a host. Without a config the folder is not known.
+func checkInFilesFolder(site *Site, key, given string) error {
+	if site.Config == nil {
+		return nil
+	}
+	if _, _, err := inFilesFolder(site, given); err != nil {
+		return fmt.Errorf("%s %w", key, err)
+	}
+	return nil
 }
 
 func unreadable(folder string, err error) error {

@@ -102,24 +102,42 @@ func shownURL(url string) string {
 	return download.Shown(parsed)
 }
 
-// urlToFile is File/Local, which names the destination file.
+// urlToFile is File/Local, which names the destination file. One version of
+// gslave's README gives this type the keys of File/LocalFiles instead.
 type urlToFile struct {
 	UploadFile struct {
 		FromNetwork string `yaml:"fromNetwork"`
 		FileSystem  string `yaml:"fileSystem"`
 	} `yaml:"uploadFile"`
+	From    string `yaml:"from"`
+	To      string `yaml:"to"`
 	fromURL `yaml:",inline"`
+
+	local *serverFiles // set by Validate if From or To is given
 }
 
 func (f *urlToFile) Validate() error {
+	if f.From != "" || f.To != "" {
+		if f.UploadFile.FromNetwork != "" || f.UploadFile.FileSystem != "" {
+			return errors.New("uploadFile sends a URL, and from and to send a file of the server; keep one of the two")
+		}
+		f.local = &serverFiles{From: f.From, To: f.To, placement: f.placement, site: f.site}
+		return f.local.Validate()
+	}
 	return errors.Join(checkURL("uploadFile.fromNetwork", f.UploadFile.FromNetwork), checkFilePath("uploadFile.fileSystem", f.UploadFile.FileSystem), f.check())
 }
 
 func (f *urlToFile) Describe() string {
+	if f.local != nil {
+		return f.local.Describe()
+	}
 	return f.describe(shownURL(f.UploadFile.FromNetwork), "at "+f.UploadFile.FileSystem)
 }
 
 func (f *urlToFile) Run(ctx context.Context, step *runner.Step) runner.Outcome {
+	if f.local != nil {
+		return f.local.Run(ctx, step)
+	}
 	return f.deliver(ctx, step, f.UploadFile.FromNetwork, f.UploadFile.FileSystem)
 }
 

@@ -32,7 +32,7 @@ func (s *scriptStage) Validate() error {
 	if (strings.TrimSpace(s.Script) == "") == (s.File == "") {
 		return errors.New("script or file is needed, and not both; write the script, or name one in the files folder")
 	}
-	return nil
+	return checkInFilesFolder(s.site, "file", s.File)
 }
 
 func (s *scriptStage) Describe() string {

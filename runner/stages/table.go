@@ -14,7 +14,7 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-// Site is what kinds work with. Checking a task uses none of it, so a zero Site
+// Site is what kinds work with. Checking a task needs none of it, so a zero Site
 // serves for that.
 type Site struct {
 	Config *config.Config
