@@ -60,14 +60,15 @@ func gslaveRoutes(r *Router) {
 		})
 	// This body is read strictly: a misspelt stopPosition would run every stage.
 	type runBody struct {
-		Task  string `json:"taskName"`
+		gslave.Task
 		Start string `json:"startPosition"`
 		Stop  string `json:"stopPosition"`
 	}
 	gslavePost(r, post("/task/run", "start a task", api.Operator),
 		func(c *fiber.Ctx, caller ops.Caller, body runBody) (gslaveOK, error) {
-			run, err := r.Ops.StartRun(c.UserContext(), caller, ops.RunRequest{
-				Task: body.Task, StartPosition: body.Start, StopPosition: body.Stop, Once: ops.Once{IdempotencyKey: c.Get("Idempotency-Key")},
+			run, err := r.Ops.StartGslaveRun(c.UserContext(), caller, ops.RunRequest{
+				Task: body.Name, Template: body.Template, Values: body.Values,
+				StartPosition: body.Start, StopPosition: body.Stop, Once: ops.Once{IdempotencyKey: c.Get("Idempotency-Key")},
 			})
 			return gslaveOK{Run: run.ID}, err
 		})

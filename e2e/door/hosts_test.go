@@ -49,6 +49,21 @@ func TestHostsOnRealMachines(t *testing.T) {
 		ok(t, s, "audit --host box", "host.put", "host.edit")
 	})
 
+	t.Run("a certificate, its key's passphrase and sudo's password come from files", func(t *testing.T) {
+		h := l.Add(t, lab.HostOptions{Name: "signed", SSHD: []string{"TrustedUserCAKeys /etc/ssh/ca.pub"}})
+		h.AddUser(t, lab.User{Name: "pat", Password: "pat's password", Sudo: lab.SudoWithPassword})
+		h.Exec(t, `cd /etc/ssh; ssh-keygen -qt ed25519 -N '' -f ca; ssh-keygen -qt ed25519 -a 1 -N 'open up' -f pat; ssh-keygen -qs ca -I pat -n pat pat.pub`)
+		write(t, s.Home, "key", h.ReadFile(t, "/etc/ssh/pat"))
+		write(t, s.Home, "cert", h.ReadFile(t, "/etc/ssh/pat-cert.pub"))
+		write(t, s.Home, "phrase", "open up\r\n")
+		const add = "credential add pat --user pat --key key --certificate cert"
+		exits(t, s, 2, add, "passphrase")
+		typing(t, s, "pat's password\n", add+" --passphrase-file phrase --sudo-password-file -")
+		ok(t, s, "host add signed --credential pat --wait --address "+h.Address)
+		ok(t, s, "exec signed --sudo -- echo $SUDO_USER is $(id -un)", "pat is root")
+		ok(t, s, "host delete signed")
+	})
+
 	t.Run("a jump host carries the connection and cannot be deleted", func(t *testing.T) {
 		ok(t, s, "host add inner --credential lab --jump node1 --wait --address "+two.Address)
 		ok(t, s, "exec inner -- echo $SSH_CLIENT", one.Address+" ")

@@ -132,7 +132,7 @@ func TestGslaveScriptsWorkUnchanged(t *testing.T) {
 		values := fmt.Sprintf("word: hello\ndir: %s\nnetwork:\n  filepath: http://%s:8080/beacon\n", dir, l.Gateway)
 		curl(t, s, "/task/add", map[string]string{"taskName": "install beacon", "template": fiveStages, "values": values}).Want(t, 200, `{"status":200}`)
 
-		r := runTask(t, s, `{"taskName": "install beacon", "startPosition": "", "stopPosition": ""}`, "succeed")
+		r := runTask(t, s, fmt.Sprintf(`{"taskName": "install beacon", "startPosition": "", "stopPosition": "", "template": %q, "values": %q}`, fiveStages, values), "succeed")
 		for name, status := range map[string]string{"init": "succeed", "put file": "succeed", "start service": "succeed", "probe": "failed", "init#2": "succeed"} {
 			if stage := r.Stages[name]; stage.Name != name || stage.Status != status || stage.StageRunStatus != status || stage.Time == "" {
 				t.Errorf("stage %s: %+v", name, stage)
@@ -179,6 +179,7 @@ func mistakesAreRefused(t *testing.T, s *site.Site) {
 		{"/host/delete", `{"key": "hostname", "value": "nobody"}`, "nothing was done"},
 		{"/host/delete", `{"key": "login.username", "value": "root"}`, "develop,worker"},
 		{"/task/add", `{"taskName": "t", "template": "{{ .missing }}"}`, "missing"},
+		{"/task/run", `{"taskName": "install beacon", "values": "dir: /other"}`, "these differ"},
 		{"/task/run", `{"taskName": "install bacon"}`, "install beacon"},
 		{"/task/run", `{"taskName": "install beacon", "startPosition": "nowhere"}`, "nowhere"},
 		{"/task/run", `{"taskName": "install beacon", "stopPositon": "probe"}`, "stopPosition"},

@@ -105,6 +105,23 @@ func (o *Ops) DeleteMatchingHost(ctx context.Context, c Caller, m HostMatch) (Ho
 	return o.DeleteHosts(ctx, c, Named{Name: names[0]})
 }
 
+// StartGslaveRun is StartRun for a stored task only. gslave's README sends the
+// template and values again with a run, and gslave ignores them. That is
+// harmless while they are the stored ones, and is refused otherwise.
+func (o *Ops) StartGslaveRun(ctx context.Context, c Caller, r RunRequest) (store.Run, error) {
+	if r.Template+r.Values != "" && c.Is(store.Operator) {
+		stored, err := o.storedSource(ctx, strings.TrimSpace(r.Task))
+		if err != nil {
+			return store.Run{}, err
+		}
+		if cmp.Or(r.Template, stored.Template) != stored.Template || cmp.Or(r.Values, stored.Values) != stored.Values {
+			return store.Run{}, refusal.Invalid.Errorf("A run takes the task's stored template and values, and these differ. Store them with /task/add first, or leave them out.")
+		}
+	}
+	r.Template, r.Values = "", ""
+	return o.StartRun(ctx, c, r)
+}
+
 // GetGslaveRecord returns a run in gslave's form.
 func (o *Ops) GetGslaveRecord(ctx context.Context, c Caller, r RunID) (gslave.Record, error) {
 	detail, err := o.GetRun(ctx, c, r)
