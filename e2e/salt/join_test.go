@@ -25,6 +25,7 @@ func TestPoolsWithSalt(t *testing.T) {
 			{"a rollback deletes muster's own keys, in one batch", "ssh", testRollback},
 			{"a scale-down deletes muster's own keys, in one batch", "api", testScaleDown},
 			{"without autoAccept a person accepts, across a crash", "ssh", testManualAccept},
+			{"acceptTimeout ends a wait and leaves no key", "api", testAcceptTimeout},
 			{"a rebuilt host gets both keys replaced", "api", testRebuilt},
 			{"a minion is installed in the master's release and enabled", "api", testInstall},
 			{"the tcp transport works", "", func(t *testing.T, s *saltSite) { testTCP(t, s, overTCP) }},
@@ -199,6 +200,22 @@ func testManualAccept(t *testing.T, s *saltSite) {
 	s.wantEnrolled(t, welcome, welcome.Name)
 	s.wantUntouched(t, ignored)
 	s.wantLists(t, ignored.Name, "")
+}
+
+func testAcceptTimeout(t *testing.T, s *saltSite) {
+	s.reconfigure(t, s.config("autoAccept: false, acceptTimeout: 10s", ""))
+	forgotten, mute := s.node(t, "forgotten"), s.node(t, "mute")
+	// This minion has a key and runs, but never signs in.
+	mute.WriteFile(t, saltlab.MinionKeyFile, s.master.PlantKey(t, "minions_pre", "elsewhere"), 0o644)
+	mute.Exec(t, `printf '#!/bin/sh\nwhile sleep 1; do :; done &\n' | install /dev/stdin "$(command -v salt-minion)"`)
+	id := s.scaleUp(t, forgotten, mute)
+	s.Await(t, id, store.Failed, "2 failed")
+	for h, text := range map[*lab.Host]string{forgotten: "nobody accepted", mute: "gave up after 10s"} {
+		site.WantText(t, s.said(t, id, h, store.EventFailed), text, "raise salt.acceptTimeout")
+		s.wantUntouched(t, h)
+		s.wantLists(t, h.Name, "")
+	}
+	s.wantLists(t, "elsewhere", "minions_pre")
 }
 
 func testRebuilt(t *testing.T, s *saltSite) {

@@ -36,6 +36,7 @@ func faults() []fault {
 		{"check", script("rmdir /scratch"), []string{`check "scratch" failed`, "No such file", "ls /scratch"}},
 		{"uid", script("usermod -u 777 slurm"), []string{"id 777", "usermod"}},
 		{"crash", script("rm -rf /var/spool/slurmd; ln -s /nowhere/at/all /var/spool/slurmd"), []string{"slurmd", "/var/spool/slurmd"}},
+		{"sitebuilt", script("mkdir -p /opt/slurm/bin; mv /usr/bin/srun /opt/slurm/bin; rm /usr/sbin/slurmd"), []string{"site-built", "/opt/slurm/bin/srun", "Add slurmd"}},
 		{"foreign", script("echo ClusterName=other >/etc/slurm/slurm.conf"), []string{`cluster "other"`, "Nothing was changed"}},
 		{"configless", script(`echo 'SLURMD_OPTIONS="--conf-server ctl2.example.org:6817"' >/etc/default/slurmd`), []string{"another cluster", "ctl2.example.org"}},
 	}
@@ -63,7 +64,7 @@ func TestEachFaultFailsItsHostAloneAndIsNamedWithItsFix(t *testing.T) {
 		}
 
 		id := c.scaleUp(t, "nodes")
-		c.Await(t, id, store.Failed, "1 joined, 12 failed")
+		c.Await(t, id, store.Failed, "1 joined, 13 failed")
 		c.wantServing(t, healthy)
 		site.WantText(t, c.ctl.Exec(t, "scontrol -o show job | grep JobName=muster-node1"), "BatchFlag=1", "COMPLETED")
 		site.WantText(t, healthy.Exec(t, "readlink /etc/localtime"), "Asia/Shanghai")

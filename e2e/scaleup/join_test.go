@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/site"
@@ -48,6 +49,11 @@ func TestQueuedJobRunsOnlyAfterTheTestJob(t *testing.T) {
 		c.wantServing(t, c.Lab.Nodes[1])
 		c.CLI(t, "scale-up", "gpu", "node[1-2]").Want(t, 0, "2 already joined")
 		c.CLI(t, "pools").Want(t, 0, "node[1-2]")
+
+		// A node that someone deleted keeps its slurmd, and joins again through the gate.
+		c.ctl.WaitFor(t, "scontrol delete nodename=node2")
+		c.CLI(t, "scale-up", "gpu", "node2").Want(t, 0, "1 joined")
+		c.wantServing(t, c.Lab.Nodes[1])
 	})
 }
 
@@ -93,20 +99,28 @@ func TestScaleUpsAtOnceShareNoHostAndRefuseWithTheNumbers(t *testing.T) {
 
 func TestSystemdHostIsEnabledOnlyAfterItsTestAndSurvivesAReboot(t *testing.T) {
 	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
-		options := lab.Options{Nodes: 2, Node: lab.HostOptions{Systemd: true}, Release: release, Slurm: &lab.Slurm{Conf: []string{"ReturnToService=2"}}}
-		c := newCluster(t, options, `checks: [{name: off, command: "! systemctl is-enabled slurmd && systemctl is-active slurmd && [ $MUSTER_HOST = node1 ]"}]`)
-		good, bad := c.Lab.Nodes[0], c.Lab.Nodes[1]
+		options := lab.Options{Nodes: 4, Node: lab.HostOptions{Systemd: true}, Release: release, Slurm: &lab.Slurm{Conf: []string{"ReturnToService=2"}}}
+		c := newCluster(t, options, `checks: [{name: off, command: "! systemctl is-enabled slurmd && systemctl is-active slurmd && [ $MUSTER_HOST != node2 ]"}]`)
+		good, bad, siteBuilt, ownUnit := c.Lab.Nodes[0], c.Lab.Nodes[1], c.Lab.Nodes[2], c.Lab.Nodes[3]
 		good.Exec(t, "systemctl enable slurmd")
 		bad.Exec(t, "systemctl enable --now munge")
+		siteBuilt.Exec(t, "mkdir -p /opt/slurm/sbin; mv /usr/sbin/slurmd /opt/slurm/sbin; rm /lib/systemd/system/slurmd.service; systemctl daemon-reload")
+		ownUnit.WriteFile(t, "/etc/systemd/system/slurmd.service",
+			"[Service]\nType=forking\nPIDFile=/run/slurmd.pid\nExecStart=/usr/sbin/slurmd\n[Install]\nWantedBy=multi-user.target\n", 0o644)
+		ownUnit.Exec(t, "systemctl daemon-reload")
 		before := footprint(t, bad)
 
-		c.Await(t, c.scaleUp(t, "2"), store.Failed, "1 joined, 1 failed")
+		c.Await(t, c.scaleUp(t, "4"), store.Failed, "3 joined, 1 failed")
 		c.wantSpare(t, bad, before)
 		bad.Exec(t, "systemctl is-enabled munge; munge -n | unmunge; if systemctl is-enabled slurmd; then false; fi")
+		siteBuilt.Exec(t, "[ ! -e /usr/sbin/slurmd ]")
+		c.wantServing(t, ownUnit)
 
-		good.Reboot(t)
-		good.WaitFor(t, "systemctl is-active slurmd munge && </dev/tcp/127.0.0.1/6818")
-		c.wantServing(t, good)
+		for _, h := range []*lab.Host{good, siteBuilt} {
+			h.Reboot(t)
+			h.WaitFor(t, "systemctl is-active slurmd munge && </dev/tcp/127.0.0.1/6818")
+			c.wantServing(t, h)
+		}
 	})
 }
 
@@ -222,6 +236,32 @@ func TestPoolRunsTheSitesOwnTaskOnlyIfItKeepsTheGate(t *testing.T) {
 	if !c.Lab.Nodes[0].Exists(t, "/mounted") {
 		t.Error("the site's stage did not run")
 	}
+}
+
+func TestApprovedScaleUpPassesThePrologOrNamesIt(t *testing.T) {
+	oneRelease(t, lab.Debian13, func(t *testing.T, release lab.Release) {
+		conf := []string{"Prolog=/shared/prolog", "SchedulerParameters=batch_sched_delay=0"}
+		c := newCluster(t, lab.Options{Nodes: 2, Release: release, Slurm: &lab.Slurm{Conf: conf}}, "approval: true")
+		c.ctl.WriteFile(t, "/shared/prolog", "#!/bin/sh\n[ $SLURMD_NODENAME = node1 ]\n", 0o755)
+		good, bad := c.Lab.Nodes[0], c.Lab.Nodes[1]
+		before := []string{footprint(t, good), footprint(t, bad)}
+		colleague := strings.TrimSpace(c.CLI(t, "token", "create", "colleague", "--role", "operator").Want(t, 0).Stdout)
+
+		id := c.scaleUp(t, "2", "for=2d")
+		c.Await(t, id, store.Waiting, "approv")
+		c.Do(t, "POST", site.RunPath(id, "/approve"), "{}").Want(t, http.StatusForbidden, "somebody else")
+		c.wantSpare(t, good, before[0])
+		c.Do(t, "POST", site.RunPath(id, "/approve"), "{}", "Authorization", "Bearer "+colleague).WantOK(t)
+
+		c.Await(t, id, store.Failed, "1 joined, 1 failed")
+		site.WantText(t, c.ctl.Exec(t, "scontrol -o show job | grep JobName=muster-node1"), "BatchFlag=1", "COMPLETED")
+		c.wantServing(t, good)
+		if member := c.member(t, "node1"); member.Until.Sub(member.Since) != 48*time.Hour {
+			t.Errorf("joined as %+v", member)
+		}
+		c.wantCause(t, id, "node2", "Prolog")
+		c.wantSpare(t, bad, before[1])
+	})
 }
 
 func TestAIInfraMatrixCallRegistersAndJoins(t *testing.T) {

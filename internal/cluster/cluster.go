@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/muster-ops/muster/internal/config"
@@ -20,20 +21,26 @@ import (
 	"github.com/muster-ops/muster/internal/node"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/internal/share"
 	"github.com/muster-ops/muster/internal/shell"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/internal/suggest"
 	"github.com/muster-ops/muster/store"
 )
 
-// Site is where clusters and pools are looked up. It keeps no state of its own.
+// Site is where clusters and pools are looked up.
 type Site struct {
 	Config *config.Config
 	Store  *store.Store
 	Fleet  *fleet.Fleet
 	// Slinky returns the operator in one of the config's Kubernetes clusters.
 	Slinky func(ctx context.Context, kubernetes string) (*kube.Slinky, error)
+	// Known makes all who look a cluster up share their calls to it. It may be nil.
+	Known *Known
 }
+
+// Known holds the clusters that have been looked up. The zero value is ready for use.
+type Known struct{ byName sync.Map }
 
 // Cluster is a configured Slurm cluster.
 type Cluster struct {
@@ -43,6 +50,7 @@ type Cluster struct {
 	// Shell runs scripts where Slurm's commands run. It passes no standard input.
 	Shell node.Host
 	site  Site
+	dials *share.Sharer[node.Endpoint, []node.Reach]
 }
 
 // Cluster returns the cluster of that name without connecting to it.
@@ -53,6 +61,13 @@ func (s Site) Cluster(name string) (*Cluster, error) {
 	}
 	c := &Cluster{Name: name, Settings: settings, Shell: s.controllerShell(settings), site: s}
 	c.Cluster = slurm.New(func(ctx context.Context, script string) (string, error) { return c.Shell(ctx, script, "") })
+	c.dials = share.New(0, func(ctx context.Context, endpoints []node.Endpoint) ([]node.Reach, error) {
+		return c.Shell.Dial(ctx, endpoints...)
+	})
+	if s.Known != nil {
+		first, _ := s.Known.byName.LoadOrStore(name, c)
+		return first.(*Cluster), nil
+	}
 	return c, nil
 }
 

@@ -55,13 +55,15 @@ func (j *Join) CheckRegistration(ctx context.Context, record slurm.Node) error {
 // CheckNodePort tries slurmd's port from the controller. A node with that port
 // blocked registers and looks idle, and its jobs hang.
 func (p *Pool) CheckNodePort(ctx context.Context, record slurm.Node, port int) error {
-	port = cmp.Or(record.Port, port)
-	reaches, err := p.Slurm.Shell.Dial(ctx, node.Endpoint{Host: record.Address, Port: port})
-	if err != nil || !reaches[0].Blocked() {
-		return err
+	slurmd := node.Endpoint{Host: record.Address, Port: cmp.Or(record.Port, port)}
+	reaches, err := p.Slurm.dials.Do(ctx, slurmd)
+	for _, reach := range reaches {
+		if reach.Endpoint == slurmd && reach.Blocked() {
+			return fmt.Errorf("the controller cannot reach slurmd at %s: %s. Open TCP port %d on this host to the controller and the other nodes",
+				slurmd, reach.Why(), slurmd.Port)
+		}
 	}
-	return fmt.Errorf("the controller cannot reach slurmd at %s: %s. Open TCP port %d on this host to the controller and the other nodes",
-		reaches[0].Endpoint, reaches[0].Why(), port)
+	return err
 }
 
 // Test runs the test job behind the node's gate and returns its id. The facts

@@ -109,10 +109,14 @@ func (j *Join) onNode(file string) string {
 }
 
 func (j *Join) unitFile() node.File {
+	start := "ExecStart=" + j.Facts.Slurmd + " -D $SLURMD_OPTIONS\n"
 	if j.Facts.SlurmdUnit {
 		// Some units start only if slurm.conf exists, and a configless node has none.
-		return node.File{Path: slurmdUnit + ".d/muster.conf", Mode: 0o644,
-			Content: "[Unit]\nConditionPathExists=\n\n[Service]\nEnvironmentFile=" + optionsFile + "\n"}
+		content := "[Unit]\nConditionPathExists=\n\n[Service]\nEnvironmentFile=" + optionsFile + "\n"
+		if j.Facts.FixedOptions {
+			content += "Type=simple\nPIDFile=\nExecStart=\n" + start
+		}
+		return node.File{Path: slurmdUnit + ".d/muster.conf", Mode: 0o644, Content: content}
 	}
 	return node.File{Path: slurmdUnit, Mode: 0o644, Content: `[Unit]
 Description=Slurm node daemon
@@ -121,8 +125,8 @@ Wants=network-online.target
 
 [Service]
 EnvironmentFile=` + optionsFile + `
-ExecStart=` + j.Facts.Slurmd + ` -D $SLURMD_OPTIONS
-ExecReload=/bin/kill -HUP $MAINPID
+` + start + `ExecReload=/bin/kill -HUP $MAINPID
+RuntimeDirectory=slurm
 KillMode=process
 Delegate=yes
 LimitNOFILE=131072

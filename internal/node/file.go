@@ -40,7 +40,10 @@ func WriteSecret(f File) Action {
 // MakeDirs makes folders that are missing, and gives them all to owner unless
 // that is empty. It is not reverted.
 func MakeDirs(owner string, paths ...string) Action {
-	script := command(append([]string{"mkdir", "-p"}, paths...)...)
+	var script string
+	for _, path := range paths {
+		script += "[ -d " + shell.Quote(path) + " ] || " + command("mkdir", "-p", path)
+	}
 	if owner != "" {
 		script += command(append([]string{"chown", owner + ":"}, paths...)...)
 	}

@@ -31,6 +31,8 @@ type Facts struct {
 	Hardware      string `bson:"hardware"`
 	SlurmdUnit    bool   `bson:"slurmdUnit"`
 	GPUs          int    `bson:"gpus"`
+	// FixedOptions is set if slurmd's unit does not pass it $SLURMD_OPTIONS.
+	FixedOptions bool `bson:"fixedOptions,omitempty"`
 	// SlurmConf is the path of the machine's own slurm.conf, and ClusterName the name in it.
 	SlurmConf   string `bson:"slurmConf"`
 	ClusterName string `bson:"clusterName"`
@@ -100,7 +102,7 @@ func parseFacts(out string, sent, received time.Time) (Facts, error) {
 	facts := Facts{
 		Identity: one("identity"), Clock: ReadClock(reading, sent, received), Systemd: said["systemd"] != nil,
 		Processes: said["process"], Slurmd: one("slurmd"), Srun: one("srun"), Munged: one("munged"),
-		SlurmdVersion: one("slurmd-version"), Hardware: one("hardware"), SlurmdUnit: said["slurmd-unit"] != nil,
+		SlurmdVersion: one("slurmd-version"), Hardware: one("hardware"), SlurmdUnit: said["slurmd-unit"] != nil, FixedOptions: one("slurmd-unit") == "fixed",
 		SlurmConf: one("slurm-conf"), ClusterName: one("cluster"), ConfServers: said["conf-server"],
 		UserIDs: map[string]int{}, TimeFiles: said["time-file"],
 	}

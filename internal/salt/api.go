@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/share"
 )
 
 // API says how to reach salt-api.
@@ -65,7 +66,7 @@ func OverAPI(options API) *Master {
 type api struct {
 	API
 	client *http.Client
-	logins *sharer[string]
+	logins *share.Sharer[string, string]
 
 	mu    sync.Mutex
 	token string
@@ -98,7 +99,7 @@ func (a *api) call(ctx context.Context, limit time.Duration, low lowstate) (json
 			return reply, err
 		}
 	}
-	token, err := a.logins.do(ctx, token)
+	token, err := a.logins.Do(ctx, token)
 	if err != nil {
 		return nil, err
 	}

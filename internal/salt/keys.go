@@ -55,7 +55,7 @@ func (m *Master) Keys(ctx context.Context, ids ...string) (map[string]Held, erro
 	if err := checkIDs(ids); err != nil || len(ids) == 0 {
 		return nil, err
 	}
-	all, err := m.listings.do(ctx, ids...)
+	all, err := m.listings.Do(ctx, ids...)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func (m *Master) Accept(ctx context.Context, id string, key Key, record func() e
 		return Pending, err
 	}
 	// See it through even if cancelled: an undo must not overtake the request.
-	if _, err := m.accepts.do(context.WithoutCancel(ctx), id); err != nil {
+	if _, err := m.accepts.Do(context.WithoutCancel(ctx), id); err != nil {
 		return Pending, err
 	}
 	// Salt cannot be told "only if the key is this one", so look again.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/share"
 )
 
 // transport carries single requests to the master. It applies no rules, and
@@ -39,8 +40,8 @@ type transport interface {
 // wait at the same time share their requests, so keep one for each master.
 type Master struct {
 	via      transport
-	listings *sharer[map[string]Held]
-	accepts  *sharer[struct{}]
+	listings *share.Sharer[string, map[string]Held]
+	accepts  *share.Sharer[string, struct{}]
 	pings    *pinger
 	key      *recent[Key]
 	version  *recent[string]

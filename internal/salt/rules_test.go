@@ -60,7 +60,7 @@ func TestWaitersShareARequestThatBeganAfterTheyAsked(t *testing.T) {
 		for i := range 50 {
 			callers.Go(func() {
 				time.Sleep(time.Duration(i) * time.Millisecond)
-				if ids, err := s.do(t.Context(), fmt.Sprint(i)); err != nil || !slices.Contains(ids, fmt.Sprint(i)) {
+				if ids, err := s.Do(t.Context(), fmt.Sprint(i)); err != nil || !slices.Contains(ids, fmt.Sprint(i)) {
 					t.Errorf("caller %d got %v, %v", i, ids, err)
 				}
 			})
@@ -74,13 +74,13 @@ func TestWaitersShareARequestThatBeganAfterTheyAsked(t *testing.T) {
 func TestACancelledCallerDoesNotFailTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSharer(time.Minute, func(ctx context.Context, _ []string) (bool, error) { return true, ctx.Err() })
-		_, _ = s.do(t.Context()) // so that the next sender waits out the gap, and is joined
+		_, _ = s.Do(t.Context()) // so that the next sender waits out the gap, and is joined
 		hasty, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		result := make(chan error)
-		go func() { _, err := s.do(hasty); result <- err }()
+		go func() { _, err := s.Do(hasty); result <- err }()
 		synctest.Wait()
-		_, err := s.do(t.Context())
+		_, err := s.Do(t.Context())
 		if wantError(t, err, ""); !errors.Is(<-result, context.DeadlineExceeded) {
 			t.Error("the cancelled caller got an answer")
 		}

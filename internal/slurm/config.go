@@ -256,8 +256,31 @@ type Key struct {
 	Credential string
 }
 
-// Key reads the cluster's key from file.
+type keySource struct {
+	file  string
+	munge bool
+}
+
+// Key reads the cluster's key from file. It is not kept for later callers.
 func (c *Cluster) Key(ctx context.Context, file string, munge bool) (Key, error) {
+	keys, err := c.keys.Do(ctx, keySource{file, munge})
+	return keys[keySource{file, munge}], err
+}
+
+func (c *Cluster) readKeys(ctx context.Context, sources []keySource) (_ map[keySource]Key, err error) {
+	keys := map[keySource]Key{}
+	for _, source := range sources {
+		if _, read := keys[source]; read {
+			continue
+		}
+		if keys[source], err = c.readKey(ctx, source.file, source.munge); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+func (c *Cluster) readKey(ctx context.Context, file string, munge bool) (Key, error) {
 	credential := ":"
 	if munge {
 		credential = "munge -n"

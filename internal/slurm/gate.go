@@ -48,14 +48,10 @@ func parseReservations(text string) []Reservation {
 	return reservations
 }
 
-func showGate(node string) string {
-	return "ask " + scontrol("-o", "show", "reservation", GateName(node))
-}
-
 // createGate lets only user, or the user of the controller's commands, onto the node.
 // OVERLAP lets it lie under a reservation of the site's, such as next month's outage.
 func createGate(node, user string) string {
-	users := `Users="$(id -un)"`
+	users := `Users="${me:=$(id -un)}"`
 	if user != "" {
 		users = shell.Quote("Users=" + user)
 	}
@@ -63,59 +59,66 @@ func createGate(node, user string) string {
 		"StartTime=now", "Duration=infinite", "Flags=IGNORE_JOBS,OVERLAP") + " " + users
 }
 
-func gateClosed(node, complaint, shown string) error {
-	if found := parseReservations(shown); len(found) != 1 || !found[0].Active || found[0].Nodes != node {
-		return fmt.Errorf("the controller did not reserve %s for its test job: %s. Where accounting is enforced, set the pool's testJob to a user with an association",
-			node, oneLine(complaint+" "+shown))
+func gateClosed(node string, now answer) error {
+	if !now.closed(node) {
+		return fmt.Errorf("the controller did not reserve %s for its test job: %s. Where accounting is enforced, set the pool's testJob to a user with an association. If the reservation %s exists, delete it",
+			node, now.complaint, GateName(node))
 	}
 	return nil
+}
+
+func deleteGate(node string) string {
+	return "attempt " + scontrol("delete", "ReservationName="+GateName(node))
 }
 
 // CloseGate reserves a node that has a record, for user alone; "" is the user
 // that muster is on the controller. Jobs that are on the node run on.
 func (c *Cluster) CloseGate(ctx context.Context, node, user string) error {
-	if err := CheckName(node); err != nil {
-		return err
-	}
-	out, err := c.call(ctx, "reserve "+node, createGate(node, user), showGate(node))
+	now, err := c.about(ctx, request{node: node, change: createGate(node, user), gate: true})
 	if err != nil {
 		return err
 	}
-	return gateClosed(node, out[0], out[1])
+	return gateClosed(node, now)
 }
 
 // Enrol makes the placeholder for a dynamic node and closes its gate, so that
 // a slurmd of that name can start without getting jobs. It replaces a
 // placeholder of another size, and refuses a name that a live node has.
 func (c *Cluster) Enrol(ctx context.Context, spec Spec, user string) (*Node, error) {
-	node, err := c.Node(ctx, spec.Name)
+	before, err := c.about(ctx, request{node: spec.Name, record: true, gate: true})
 	if err != nil {
 		return nil, err
 	}
-	create := ":"
-	switch {
+	var steps []string
+	switch node := before.node; {
 	case node == nil:
-		create = createPlaceholder(spec)
+		steps = append(steps, createPlaceholder(spec))
 	case !node.Placeholder() || node.Static() || !node.State.Understood():
 		return nil, NameInUse(*node)
 	case !spec.matches(*node) || node.State.Has(Drain, InvalidReg):
-		create = "attempt " + scontrol("delete", "ReservationName="+GateName(spec.Name)) + " >/dev/null\n" +
-			"attempt " + scontrol("delete", "NodeName="+spec.Name) + "\n" + createPlaceholder(spec)
+		if before.gate != nil {
+			steps = append(steps, deleteGate(spec.Name))
+		}
+		steps = append(steps, "attempt "+scontrol("delete", "NodeName="+spec.Name), createPlaceholder(spec))
 	}
-	out, err := c.call(ctx, "reserve "+spec.Name, create, createGate(spec.Name, user), showNode(spec.Name), showGate(spec.Name))
+	// The mark parts the complaints about the record from those about the gate.
+	const mark = "muster-gate:"
+	steps = append(steps, "echo "+mark, createGate(spec.Name, user))
+	now, err := c.about(ctx, request{node: spec.Name, change: strings.Join(steps, "\n"), record: true, gate: true})
 	if err != nil {
 		return nil, err
 	}
-	if node = findNode(out[2], spec.Name); node == nil {
-		return nil, whyNotCreated(spec.Name, out[0])
-	}
-	if !node.Placeholder() {
+	ofRecord, ofGate, _ := strings.Cut(now.complaint, mark)
+	ofRecord, now.complaint = strings.TrimSpace(ofRecord), strings.TrimSpace(ofGate)
+	switch node := now.node; {
+	case node == nil:
+		return nil, whyNotCreated(spec.Name, ofRecord)
+	case !node.Placeholder():
 		return nil, NameInUse(*node)
+	case node.Shape.CPUs != spec.Shape.CPUs || node.Shape.MemoryMB != spec.Shape.MemoryMB:
+		return nil, fmt.Errorf("the controller kept a placeholder of another size for %s: %s", spec.Name, ofRecord)
 	}
-	if node.Shape.CPUs != spec.Shape.CPUs || node.Shape.MemoryMB != spec.Shape.MemoryMB {
-		return nil, fmt.Errorf("the controller kept a placeholder of another size for %s: %s", spec.Name, oneLine(out[0]))
-	}
-	return node, gateClosed(spec.Name, out[1], out[3])
+	return now.node, gateClosed(spec.Name, now)
 }
 
 // NameInUse is the error for a spare whose name belongs to a record that is not vacant.
@@ -129,23 +132,19 @@ func NameInUse(node Node) error {
 
 // OpenGate lets users onto a node. A gate that is open already is no error.
 func (c *Cluster) OpenGate(ctx context.Context, node string) error {
-	if err := CheckName(node); err != nil {
-		return err
-	}
-	var complaint string
 	attempts := 0
 	// A reservation cannot go while a job that uses it is still pending or finishing.
 	return poll(ctx, func() (bool, error) {
-		script := "attempt " + scontrol("delete", "ReservationName="+GateName(node))
+		script := deleteGate(node)
 		if attempts++; attempts > 1 {
 			script = cancelTestJobs(node) + "\n" + script
 		}
-		out, err := c.call(ctx, "release "+node, script, showGate(node))
-		if err != nil || len(parseReservations(out[1])) == 0 {
+		now, err := c.about(ctx, request{node: node, change: script, gate: true})
+		if err != nil || now.gate == nil {
 			return true, err
 		}
-		if complaint = oneLine(out[0]); attempts > openAttempts {
-			return true, fmt.Errorf("the controller did not delete the reservation %s: %s", GateName(node), complaint)
+		if attempts > openAttempts {
+			return true, fmt.Errorf("the controller did not delete the reservation %s: %s", GateName(node), now.complaint)
 		}
 		return false, nil
 	})
@@ -193,14 +192,8 @@ func (c *Cluster) Withheld(ctx context.Context, name string) (bool, error) {
 }
 
 func (c *Cluster) nodeAndGate(ctx context.Context, name string) (node *Node, closed bool, err error) {
-	if err := CheckName(name); err != nil {
-		return nil, false, err
-	}
-	out, err := c.call(ctx, "read Slurm node "+name, showNode(name), showGate(name))
-	if err != nil {
-		return nil, false, err
-	}
-	return findNode(out[0], name), gateClosed(name, "", out[1]) == nil, nil
+	now, err := c.about(ctx, request{node: name, record: true, gate: true})
+	return now.node, now.closed(name), err
 }
 
 // AwaitRegistration waits for a slurmd to register for the node, and returns its

@@ -154,11 +154,18 @@ func TestBatchTestJobPassesWhereSrunCannotBeReached(t *testing.T) {
 		b := newBench(t, release, lab.Slurm{})
 		h, test := b.gated(t, "node1")
 		b.ctl.Exec(t, `nft "add table inet f; add chain inet f in { type filter hook input priority 0; }; add rule inet f in ip saddr $1 tcp flags == syn tcp dport != 6817 drop"`, h.Address)
-		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 		defer cancel()
-		test.Batch = true
-		_, err := b.Test(ctx, test)
+		test.SrunSeconds = 3
+		id, err := b.Test(ctx, test)
 		must(t, err)
+		b.ctl.Exec(t, `scontrol -o show job "$1" | grep BatchFlag=1 | grep JobState=COMPLETED`, id)
+
+		b.ctl.Exec(t, "scontrol update partitionname=main state=down")
+		test.Batch = true
+		if _, err := b.Test(ctx, test); err == nil || !strings.Contains(err.Error(), "cannot start: PartitionDown") {
+			t.Errorf("in a partition that is down: %v", err)
+		}
 		must(t, b.OpenGate(ctx, "node1"))
 	})
 }

@@ -126,14 +126,8 @@ func (c *Cluster) Nodes(ctx context.Context) ([]Node, error) {
 
 // Node returns the record of that name, or nil if the controller says there is none.
 func (c *Cluster) Node(ctx context.Context, name string) (*Node, error) {
-	if err := CheckName(name); err != nil {
-		return nil, err
-	}
-	out, err := c.call(ctx, "read Slurm node "+name, showNode(name))
-	if err != nil {
-		return nil, err
-	}
-	return findNode(out[0], name), nil
+	now, err := c.about(ctx, request{node: name, record: true})
+	return now.node, err
 }
 
 func findNode(text, name string) *Node {

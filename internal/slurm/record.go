@@ -98,8 +98,8 @@ func whyNotCreated(name, complaint string) error {
 	return fmt.Errorf("the controller did not create a record for %s: %s", name, oneLine(complaint))
 }
 
-// placeholderBatch keeps a script well inside the limit on one argument's length.
-const placeholderBatch = 100
+// changesPerScript keeps a script well inside the limit on one argument's length.
+const changesPerScript = 100
 
 // AddPlaceholders gives each spec that has no record a hidden one, so that jobs
 // can queue for it. It returns the names it added, also along with an error.
@@ -110,7 +110,7 @@ func (c *Cluster) AddPlaceholders(ctx context.Context, specs []Spec) ([]string, 
 	}
 	var added []string
 	missing := slices.DeleteFunc(slices.Clone(specs), func(s Spec) bool { return CheckName(s.Name) != nil || hasNode(nodes, s.Name) })
-	for batch := range slices.Chunk(missing, placeholderBatch) {
+	for batch := range slices.Chunk(missing, changesPerScript) {
 		var parts []string
 		for _, spec := range batch {
 			parts = append(parts, createPlaceholder(spec))

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-ops/muster/internal/share"
 	"github.com/muster-ops/muster/internal/shell"
 )
 
@@ -22,13 +23,22 @@ import (
 // non-zero is an error that carries its standard error.
 type Runner func(ctx context.Context, script string) (string, error)
 
-// Cluster is one Slurm cluster. It is safe for concurrent use.
+// Cluster is one Slurm cluster. It is safe for concurrent use, and callers that
+// wait at the same time share their calls, so keep one for each cluster.
 type Cluster struct {
-	run Runner
+	run            Runner
+	reads, changes *share.Sharer[*request, view]
+	keys           *share.Sharer[keySource, map[keySource]Key]
+	// sruns has an entry for each interactive test job.
+	sruns chan struct{}
 }
 
 // New returns the cluster that run reaches.
-func New(run Runner) *Cluster { return &Cluster{run: run} }
+func New(run Runner) *Cluster {
+	c := &Cluster{run: run, sruns: make(chan struct{}, maxSruns)}
+	c.reads, c.changes, c.keys = share.New(0, c.send), share.New(0, c.send), share.New(0, c.readKeys)
+	return c
+}
 
 // preamble pins down what would otherwise change the tools' output or choices.
 const preamble = `set -eu
@@ -42,8 +52,11 @@ ask() {
 	case $answer in *" not found"*) ;; *) printf '%s\n' "$answer" >&2; exit 1 ;; esac
 }
 # attempt runs a change whose outcome is read back, and prints only its complaint.
+# Without a controller it ends the script, as each further change would wait for one too.
 attempt() {
-	answer=$("$@" 2>&1) || printf '%s\n' "$answer"
+	if answer=$("$@" 2>&1); then return; fi
+	case $answer in *"Unable to contact slurm controller"*) printf '%s\n' "$answer" >&2; exit 1 ;; esac
+	printf '%s\n' "$answer"
 }
 as() {
 	user=$1

@@ -1,11 +1,13 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-ops/muster/internal/shell"
 )
@@ -21,10 +23,16 @@ type TestJob struct {
 	Command, Want string
 	// Batch is for a node that cannot connect back to srun, as behind many firewalls.
 	Batch bool
+	// SrunSeconds is how long srun may take before a batch job is tried; 0 means 30.
+	SrunSeconds int
 }
 
-// srunSeconds is how long an interactive test may take before a batch job is tried.
-const srunSeconds = 30
+// Each srun holds one of the controller's few SSH sessions. So that some that hang
+// cannot starve every other call, a test that gets no turn soon is a batch job.
+const (
+	maxSruns    = 5
+	srunTurnFor = 5 * time.Second
+)
 
 // wrongMachine is the test job's exit code when Command printed something else.
 const wrongMachine = 86
@@ -52,7 +60,8 @@ func (t TestJob) options() []string {
 // code 0. It gives up only when ctx ends.
 //
 // It tries srun first, which starts at once where a batch job waits for the
-// scheduler. A batch job has the last word whenever srun does not end in time.
+// scheduler. A batch job has the last word whenever srun does not end in time,
+// or the node cannot connect back to it.
 func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 	if err := CheckName(t.Node); err != nil {
 		return "", err
@@ -61,8 +70,16 @@ func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 	if t.Batch {
 		return c.testInBatch(ctx, t, check)
 	}
-	srun := append([]string{"as", t.User, "timeout", "-s", "KILL", strconv.Itoa(srunSeconds), "srun", "--quiet", "--input=none"}, t.options()...)
+	select {
+	case c.sruns <- struct{}{}:
+	case <-time.After(srunTurnFor):
+		return c.testInBatch(ctx, t, check)
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+	srun := append([]string{"as", t.User, "timeout", "-s", "KILL", strconv.Itoa(cmp.Or(t.SrunSeconds, 30)), "srun", "--quiet", "--input=none"}, t.options()...)
 	out, err := c.call(ctx, "run the test job", "status=0\n"+shell.Join(append(srun, "/bin/sh", "-c", check)...)+" </dev/null 2>&1 || status=$?", "echo $status")
+	<-c.sruns
 	if err != nil {
 		return "", err
 	}
@@ -72,7 +89,7 @@ func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 		return strconv.Itoa(number(id)), nil
 	case status == wrongMachine:
 		return "", ErrWrongMachine
-	case status == 124 || status == 137:
+	case status == 124 || status == 137 || strings.Contains(out[0], "could not connect IO"):
 		return c.testInBatch(ctx, t, check)
 	default:
 		return "", testRefused(out[0])
@@ -90,22 +107,40 @@ func (c *Cluster) testInBatch(ctx context.Context, t TestJob, check string) (str
 		return "", testRefused(out[1])
 	}
 	var last JobStatus
+	var node *Node
 	err = poll(ctx, func() (bool, error) {
 		status, err := c.JobStatus(ctx, id)
-		if err == nil {
-			last = status
+		if err != nil || status.Succeeded() {
+			last = cmp.Or(status, last)
+			return true, err
 		}
-		return last.Ended(), err
+		// A node that Slurm has given up on, as after a failed prolog, would keep the job waiting for ever.
+		last = status
+		if node, err = c.Node(ctx, t.Node); err != nil {
+			return true, err
+		}
+		return last.Ended() || last.barred() || outOfService(node), nil
 	})
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("test job %s did not finish, and was last %s (%s). Look at slurmd's log on the node: %w", id, last.State, last.Reason, err)
+	case last.Succeeded():
+		return id, nil
 	case last.ExitCode == wrongMachine:
 		return "", ErrWrongMachine
-	case !last.Succeeded():
-		return "", fmt.Errorf("test job %s ended as %s (%s) with exit code %d. Look at slurmd's log on the node", id, last.State, last.Reason, last.ExitCode)
+	case outOfService(node):
+		return "", fmt.Errorf("Slurm took the node out of service during test job %s: %s. Look at slurmd's log on the node", id, node.Reason)
+	case !last.Ended():
+		return "", fmt.Errorf("test job %s cannot start: %s. Check that the partition %s is up and takes jobs of the pool's testJob, and look at slurmd's log on the node", id, last.Reason, t.Partition)
 	}
-	return id, nil
+	return "", fmt.Errorf("test job %s ended as %s (%s) with exit code %d. Look at slurmd's log on the node", id, last.State, last.Reason, last.ExitCode)
+}
+
+func outOfService(node *Node) bool { return node != nil && node.State.Has(Drain, Down, Fail) }
+
+// barred reports whether the job waits for a person, and not for its turn.
+func (s JobStatus) barred() bool {
+	return s.State == "PENDING" && (strings.Contains(strings.ToLower(s.Reason), "held") || s.Reason == "PartitionDown" || s.Reason == "PartitionInactive")
 }
 
 func testRefused(complaint string) error {

@@ -13,7 +13,7 @@ import (
 
 // Clusters returns the site's clusters and pools.
 func (s *Site) Clusters() cluster.Site {
-	return cluster.Site{Config: s.Config, Store: s.Store, Fleet: s.Fleet, Slinky: s.Slinky}
+	return cluster.Site{Config: s.Config, Store: s.Store, Fleet: s.Fleet, Slinky: s.Slinky, Known: &s.clusters}
 }
 
 // joinStage is what the kinds that join a node have in common. They take no

@@ -67,6 +67,15 @@ func (s *preflight) settle(ctx context.Context, step *runner.Step, j *cluster.Jo
 		if err := j.Leave(ctx, "join failed"); err != nil {
 			return err
 		}
+	case was.State == store.NodeJoined:
+		record, err := j.Pool.Slurm.Node(ctx, j.Name())
+		if err != nil || record != nil && !record.Vacant() {
+			return err
+		}
+		step.Note("Slurm no longer has this node in service: undoing its earlier join")
+		if err := j.Leave(ctx, "joining again"); err != nil {
+			return err
+		}
 	}
 	if step.Run.RetryOf == 0 || j.Pool.Max == 0 || was.State == store.NodeJoined {
 		return nil

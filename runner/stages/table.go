@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/kube"
@@ -24,6 +25,7 @@ type Site struct {
 	// Salt is nil without a salt section.
 	Salt       *salt.Master
 	kubernetes map[string]*kube.Cluster
+	clusters   cluster.Known
 }
 
 // Table returns every kind.

@@ -17,11 +17,11 @@ systemd() {
 	[ -d /run/systemd/system ]
 }
 
-# processes NAMES prints the /proc folder of each live process whose name
+# processes NAMES prints the id of each live process whose name
 # matches the pattern NAMES. Processes of containers on this host are left out.
 processes() {
 	for stat in $(grep -lsE "^[0-9]+ \\(($1)\\) [^Z]" /proc/[0-9]*/stat); do
 		dir=${stat%/stat}
-		if [ ! -e "$dir/ns/pid" ] || [ "$dir/ns/pid" -ef /proc/self/ns/pid ]; then echo "$dir"; fi
+		if [ ! -e "$dir/ns/pid" ] || [ "$dir/ns/pid" -ef /proc/self/ns/pid ]; then echo "${dir#/proc/}"; fi
 	done
 }

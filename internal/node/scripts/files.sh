@@ -2,10 +2,14 @@
 # $state. Only the first original is kept, so every function can be repeated.
 state=/var/lib/muster
 
+private() {
+	[ -d "$1" ] || (umask 077 && mkdir -p "$1")
+}
+
 keep() {
 	kept=$state/originals$1
 	if [ -e "$kept.was" ] || [ -L "$kept.was" ] || [ -e "$kept.absent" ]; then return; fi
-	(umask 077 && mkdir -p "${kept%/*}")
+	private "${kept%/*}"
 	if [ -e "$1" ] || [ -L "$1" ]; then
 		cp -pP "$1" "$kept.tmp"
 		mv -f "$kept.tmp" "$kept.was"

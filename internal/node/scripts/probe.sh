@@ -1,11 +1,11 @@
 # Prints one "key value" line per fact, and changes nothing.
-echo "clock $(date +%s)"
+date '+clock %s'
 echo "uid $(id -u)"
 echo "identity $(identity)"
 if systemd; then echo "systemd yes"; fi
 
-for dir in $(processes 'slurmd|slurmstepd|slurmctld|slurmdbd|sackd|salt-master|chronyd|ntpd|systemd-timesyn'); do
-	read -r name <"$dir/comm" && echo "process $name"
+for pid in $(processes 'slurmd|slurmstepd|slurmctld|slurmdbd|sackd|salt-master|chronyd|ntpd|systemd-timesyn'); do
+	read -r name <"/proc/$pid/comm" && echo "process $name"
 done 2>/dev/null || :
 # Salt's own packages run the master under the name of their Python.
 if grep -qszE '^(/[^[:space:]]*/python[0-9.]* )?/[^[:space:]]*/salt-master( [[:print:]]*)?$' /proc/[0-9]*/cmdline; then echo "process salt-master"; fi
@@ -19,7 +19,13 @@ done
 if have slurmd; then
 	echo "slurmd-version $(slurmd -V 2>&1)"
 	slurmd -C 2>/dev/null | sed -n 's/^NodeName=/hardware &/p'
-	if systemd && systemctl cat slurmd.service >/dev/null 2>&1; then echo "slurmd-unit yes"; fi
+	if systemd && unit=$(systemctl cat slurmd.service 2>/dev/null); then
+		case $unit in
+		*systemd-sysv-generator*) ;; # only an init script, which takes no options
+		*ExecStart=*'$SLURMD_OPTIONS'*) echo "slurmd-unit yes" ;;
+		*) echo "slurmd-unit fixed" ;;
+		esac
+	fi
 fi
 for file in /etc/slurm/slurm.conf /etc/slurm-llnl/slurm.conf /usr/local/etc/slurm.conf /opt/slurm/etc/slurm.conf; do
 	[ -f $file ] || continue

@@ -8,7 +8,7 @@ managed() {
 }
 
 pids() {
-	for dir in $(processes "$process"); do echo "${dir#/proc/}"; done
+	processes "$process"
 	# A stale pid file may name a stranger, so the command line has to agree.
 	if [ -n "$pidfile" ] && [ -s "$pidfile" ]; then
 		pid=$(cat "$pidfile")
@@ -30,7 +30,7 @@ remember() {
 	was=
 	if running; then was="$was running"; fi
 	if enabled; then was="$was enabled"; fi
-	(umask 077 && mkdir -p "$state/services")
+	private "$state/services"
 	echo "$was" >"$state/services/$unit"
 }
 
@@ -78,7 +78,7 @@ start() {
 	elif [ -n "$user" ]; then
 		set -- runuser -u "$user" -- "$@"
 	fi
-	(umask 077 && mkdir -p "$state/services")
+	private "$state/services"
 	"$@" </dev/null >"$state/services/$unit.log" 2>&1 || die "$unit does not start: $(recent)"
 }
 
@@ -87,7 +87,8 @@ enable() {
 }
 
 disable() {
-	if enabled; then systemctl disable --quiet "$unit.service"; fi
+	enabled || return 0
+	systemctl disable --quiet "$unit.service"
 	if enabled; then die "$unit is still enabled at boot"; fi
 }
 
