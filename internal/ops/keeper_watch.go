@@ -143,6 +143,8 @@ func (h PoolHistory) Lines() []string {
 	}
 	if !h.Silent.IsZero() {
 		lines = append(lines, "That is out of date: the controller has not answered since "+h.Silent.UTC().Format("Jan 2 15:04 MST")+".")
+	} else if !h.Latest.Time.IsZero() {
+		lines = append(lines, "That may be 30 seconds old. `muster pools` asks the controller now.")
 	}
 	if h.Paused != "" {
 		lines = append(lines, "Automatic scaling is off: "+h.Paused)
