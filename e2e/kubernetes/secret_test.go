@@ -25,7 +25,7 @@ func TestHostJoinsAndSlurmrestdAnswersWithTheOperatorsSecrets(t *testing.T) {
 
 	k := install(t, startCluster(t), "v1beta1")
 	k.put(t, "Controller", "main", "spec: {clusterName: lab, "+keys+"}")
-	k.put(t, "Token", "muster", "spec: {username: slurm, jwtHs256KeyRef: {name: jwt, key: key}}")
+	k.put(t, "Token", "muster", "spec: {username: slurm, secretRef: {name: muster-jwt-muster, key: SLURM_JWT}, jwtHs256KeyRef: {name: jwt, key: key}}")
 	secret := func(name, key, value string) {
 		k.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: slurm}, data: {%s: %q}}", name, key, base64.StdEncoding.EncodeToString([]byte(value))))
 	}
@@ -40,8 +40,8 @@ pools:
 	secret("slurm-auth-slurm", "slurm.key", ctl.ReadFile(t, keyFile))
 	s.Await(t, s.Launch(t, "/api/v1/pools/gpu/scale-up", "{}"), store.Succeeded, "1 joined")
 
-	secret("muster-jwt-slurm", "SLURM_JWT", jwt+"x")
+	secret("muster-jwt-muster", "SLURM_JWT", jwt+"x")
 	s.CLI(t, "health").Want(t, 1, "token")
-	secret("muster-jwt-slurm", "SLURM_JWT", jwt)
+	secret("muster-jwt-muster", "SLURM_JWT", jwt)
 	s.CLI(t, "health").Want(t, 0, "takes muster's token")
 }
