@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -141,8 +140,8 @@ func idleRow(t *testing.T) {
 func cpuTime(t *testing.T, pid int) time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	must(t, err)
-	var user, system time.Duration
-	_, err = fmt.Sscan(strings.Join(slices.Clip(strings.Fields(string(stat))[13:15]), " "), &user, &system)
+	var user, system int64
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
 	must(t, err)
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }

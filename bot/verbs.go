@@ -28,15 +28,14 @@ func (b *Bot) allVerbs() []verb {
 	)
 }
 
-// effect says how much care a verb needs.
+// effect says how much care a verb needs. With the zero value, a request counts
+// once however often it is replayed.
 type effect int
 
 const (
-	// changesState, the zero value, makes a request count once however often it is replayed.
-	changesState effect = iota
 	// startsRun also asks before it repeats a command that was not confirmed.
 	// Typed bare, such a verb starts nothing: it opens a form or is refused.
-	startsRun
+	startsRun effect = iota + 1
 	readsOnly
 )
 

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
+// The limits on output.
 const (
 	// KeptOutput is how much of a command's output a stage gets back, and so
 	// the most that can be captured.

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	// ErrUnchanged, returned by the function given to Update or Upsert, skips
-	// the write. The call then succeeds with the record as it was read.
+	// ErrUnchanged skips the write when the function given to Update or Upsert
+	// returns it. The call then succeeds with the record as it was read.
 	ErrUnchanged = errors.New("unchanged")
 	// ErrDuplicate means that another record has the same id or unique key.
 	ErrDuplicate = docdb.ErrDuplicate

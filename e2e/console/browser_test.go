@@ -52,7 +52,9 @@ func newBrowser(t *testing.T, s *site.Site) *browser {
 			if event.Type != page.DialogTypeConfirm {
 				t.Errorf("a script of a host's ran: %s", event.Message)
 			}
-			listening.Go(func() { _, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true}) }) // the click that waits for it reports a failure
+			listening.Go(func() {
+				_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true})
+			}) // the click that waits for it reports a failure
 		}
 	})
 	if err != nil {

@@ -83,7 +83,7 @@ func (j *Join) Test(ctx context.Context) (string, error) {
 func (m *Member) CheckFit(ctx context.Context) error {
 	record, err := m.Pool.Slurm.Gated(ctx, m.Name())
 	// A node that has just been resumed counts as silent until the controller's next ping.
-	if err != nil || slurm.State(slices.DeleteFunc(slices.Clone(record.State), func(w string) bool { return w == slurm.NotResponding })).Usable() {
+	if err != nil || slices.DeleteFunc(slices.Clone(record.State), func(w string) bool { return w == slurm.NotResponding }).Usable() {
 		return err
 	}
 	return fmt.Errorf("the node passed its test job, but Slurm now has it as %s (%s). Look at slurmd's log on it", record.State, record.Reason)

@@ -66,7 +66,7 @@ func (k *Keeper) observe(ctx context.Context, now time.Time, p poolNow, memory *
 	}
 	// Jobs cannot queue for a spare that Slurm has no record of.
 	unlisted := slices.ContainsFunc(p.roster.Entries, func(e cluster.Entry) bool { return e.Standing == cluster.Spare && e.Record == nil })
-	if spares := strings.Join(p.roster.Names(cluster.Spare), ","); p.Autoscale != nil && unlisted && !p.growing && memory.due(p.Name, spares, now) {
+	if spares := strings.Join(p.roster.Names(cluster.Spare), ","); unlisted && !p.growing && memory.due(p.Name, spares, now) {
 		_, err = p.AddPlaceholders(ctx)
 	}
 	drift, driftErr := k.drift(ctx, now, p, memory, state.Drift)

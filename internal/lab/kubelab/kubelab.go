@@ -130,11 +130,11 @@ func (c *Cluster) Apply(t testing.TB, manifests string) {
 	decoder := yaml.NewDecoder(strings.NewReader(manifests))
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return
-		} else {
-			check(t, err)
 		}
+		check(t, err)
 		var object struct {
 			APIVersion string `yaml:"apiVersion"`
 			Kind       string
