@@ -175,7 +175,7 @@ func refuses(t *testing.T, s *site.Site, k slinky) {
 }
 
 func reports(t *testing.T, s *site.Site, k slinky) {
-	k.put(t, "Accounting", "ledger", "spec: {external: true, externalConfig: {host: db.example.org}}")
+	k.put(t, "Accounting", "ledger", "spec: {external: true, externalConfig: {host: db.example.org, port: 6819}}")
 	k.put(t, "Token", "muster", "spec: {username: muster, jwtHs256KeyRef: {name: jwt, key: key}}")
 	said := s.CLI(t, "slinky").Want(t, 0, strings.TrimPrefix(k.apiVersion, "slinky.slurm.net/"),
 		`Controller main is broken: there is no Accounting "books"`, `Controller main is broken: there is no Secret "slurm-auth-slurm"`,
