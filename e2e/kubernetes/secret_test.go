@@ -41,7 +41,7 @@ pools:
 	s.Await(t, s.Launch(t, "/api/v1/pools/gpu/scale-up", "{}"), store.Succeeded, "1 joined")
 
 	secret("muster-jwt-muster", "SLURM_JWT", jwt+"x")
-	s.CLI(t, "health").Want(t, 1, "token")
+	s.CLI(t, "health").Want(t, 1, "slinky.token")
 	secret("muster-jwt-muster", "SLURM_JWT", jwt)
 	s.CLI(t, "health").Want(t, 0, "takes muster's token")
 }

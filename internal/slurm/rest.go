@@ -96,7 +96,7 @@ func (r REST) call(ctx context.Context, method, path string, body []byte) (restA
 func (r REST) Check(ctx context.Context) error {
 	_, err := r.call(ctx, http.MethodGet, "/partitions", nil)
 	if _, said := errors.AsType[*restError](err); said {
-		return fmt.Errorf("slurmrestd cannot use the controller: %w. Check that slurmctld runs, and that slurmrestd.jwtKeyFile is the controller's jwt_key", err)
+		return fmt.Errorf("slurmrestd cannot use the controller: %w. Check that slurmctld runs, and that the controller's jwt_key is the one in slurmrestd.jwtKeyFile, or the one that signed slinky.token", err)
 	}
 	return err
 }
