@@ -45,7 +45,7 @@ func (a *app) hostShowCommand() *cobra.Command {
 				a.fields(append([]string{
 					"Name", h.Hostname, "Address", h.Address, "Description", h.Describe, "Groups", strings.Join(h.Groups, ","), "Labels", joinPairs(h.Labels),
 					"User", h.Login.Username, "Port", number(h.Login.Port), "Credential", h.Credential, "Jump host", h.Jump, "Host key", fingerprints(h),
-					"Inventory", h.Source, "Pool", h.Node.Pool, "Added", clock(h.Added),
+					"Inventory", h.Source, "Pool", h.Node.Pool, "Lent until", clock(h.Node.Until), "Added", clock(h.Added),
 				}, factsInFull(h.Facts)...)...)
 			})
 		},
@@ -110,7 +110,12 @@ func (a *app) hostTrustCommand() *cobra.Command {
 				return err
 			}
 			req.Name, req.Fingerprint = args[0], strings.Join(args[1:], "")
-			return show(cmd.Context(), a, api.TrustHost, req, func(h store.Host) { a.say("Pinned %s for %s.", fingerprints(h), h.Hostname) })
+			return show(cmd.Context(), a, api.TrustHost, req, func(h store.Host) {
+				a.say("Pinned %s for %s.", fingerprints(h), h.Hostname)
+				if h.Node.Pool != "" {
+					a.say("If it was rebuilt, `muster scale-down %s %s` and then `muster scale-up %[1]s %[2]s` make it a node again.", h.Node.Pool, h.Hostname)
+				}
+			})
 		},
 	}
 	cmd.Flags().StringVar(&keyFile, "key", "", "the `file` with the host's public key")

@@ -107,7 +107,7 @@ func (a *app) resumeCommand() *cobra.Command {
 func (a *app) printPause(pause store.Pause) {
 	switch {
 	case !pause.Paused:
-		a.say("Not paused.")
+		a.say("Not paused any more: runs go on.")
 	case pause.Reason == "":
 		a.say("Paused by %s since %s.", pause.By, clock(pause.Since))
 	default:

@@ -89,7 +89,9 @@ func (s Site) controllerShell(settings config.Cluster) node.Host {
 		}
 		command := remote.Command{Script: script, POSIX: true, Sudo: settings.CommandPrefix == ""}
 		out, err := s.Fleet.Run(ctx, settings.Controller, command, nil)
-		if err != nil {
+		if refused := refusal.As(err); refused != nil && refused.Kind == refusal.NotFound {
+			return "", fmt.Errorf("cannot reach the controller: %w Store it with muster host add, or correct the config's controller", err)
+		} else if err != nil {
 			return "", fmt.Errorf("cannot reach the controller: %w", err)
 		}
 		return result(out)

@@ -58,7 +58,14 @@ func ParseMaintain(pool string, hosts []string, options map[string]string) (Main
 // Maintain stores a run that drains each node in turn, works on it, and resumes
 // it after a test job. The caller needs the right to the pool and to the task.
 func (o *Ops) Maintain(ctx context.Context, c Caller, r MaintainRequest) (store.Run, error) {
-	return o.onPool(ctx, c, maintainTask, r.Pool, onceFor(c, r.IdempotencyKey, r, maintainTask, r.Pool), func(p poolNow) (order, error) {
+	var work string
+	if r.Task != "" {
+		work = " task=" + r.Task
+	}
+	if r.Reboot {
+		work += " reboot=true"
+	}
+	return o.onPool(ctx, c, maintainTask, r.Pool, work, onceFor(c, r.IdempotencyKey, r, maintainTask, r.Pool), func(p poolNow) (order, error) {
 		if r.Task == "" && !r.Reboot {
 			return order{}, refusal.Invalid.Errorf("Nothing would be done on the nodes. Name a task, ask for a reboot, or both.")
 		}

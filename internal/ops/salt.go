@@ -44,8 +44,11 @@ func (o *Ops) HostRebuilt(ctx context.Context, c Caller, r TrustRequest) (Rebuil
 			return err
 		}
 		if o.site.Salt == nil {
-			err := pin()
-			return done, err
+			if err := pin(); err != nil {
+				return Rebuilt{}, err
+			}
+			done.Summary += wayBack(host)
+			return done, nil
 		}
 
 		target.HostKeys = remote.HostKeys{Pinned: keys}
@@ -65,12 +68,17 @@ func (o *Ops) HostRebuilt(ctx context.Context, c Caller, r TrustRequest) (Rebuil
 		default:
 			return Rebuilt{}, err
 		}
-		done.Summary += " " + did
-		if host.Node.Pool != "" {
-			done.Summary += fmt.Sprintf(" To bring it back into the pool %s, scale it down and up.", host.Node.Pool)
-		}
+		done.Summary += " " + did + wayBack(host)
 		return done, nil
 	})
+}
+
+// wayBack says how a rebuilt host returns to its pool, if it is in one.
+func wayBack(host store.Host) string {
+	if host.Node.Pool == "" {
+		return ""
+	}
+	return fmt.Sprintf(" To bring it back into the pool %s, scale it down and up.", host.Node.Pool)
 }
 
 // notInUse refuses a host that a started run may still change.

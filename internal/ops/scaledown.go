@@ -30,7 +30,7 @@ func (o *Ops) ScaleDown(ctx context.Context, c Caller, r ScaleRequest) (store.Ru
 	if o.isSet(r.Pool) {
 		return o.scaleSet(ctx, c, scaleDownTask, r)
 	}
-	return o.onPool(ctx, c, scaleDownTask, r.Pool, onceFor(c, r.IdempotencyKey, r, scaleDownTask, r.Pool), func(p poolNow) (order, error) {
+	return o.onPool(ctx, c, scaleDownTask, r.Pool, "", onceFor(c, r.IdempotencyKey, r, scaleDownTask, r.Pool), func(p poolNow) (order, error) {
 		count, err := r.count()
 		if err != nil {
 			return order{}, err
@@ -82,8 +82,9 @@ type poolNow struct {
 }
 
 // onPool launches the order that choose makes from the pool's present state.
-func (o *Ops) onPool(ctx context.Context, c Caller, taskName, name string, once once, choose func(poolNow) (order, error)) (store.Run, error) {
-	a := act{verb: "pool." + taskName, object: name}
+// detail follows the pool's name in the audit trail.
+func (o *Ops) onPool(ctx context.Context, c Caller, taskName, name, detail string, once once, choose func(poolNow) (order, error)) (store.Run, error) {
+	a := act{verb: "pool." + taskName, object: name + detail}
 	pool, err := o.poolFor(ctx, c, taskName, name)
 	if err != nil {
 		return store.Run{}, o.audited(ctx, c, a, err)
@@ -238,7 +239,7 @@ func (o *Ops) Adopt(ctx context.Context, c Caller, r AdoptRequest) (store.Run, e
 	if err := o.authorise(ctx, c, store.Admin, act{verb: "pool.adopt", object: r.Pool}); err != nil {
 		return store.Run{}, err
 	}
-	return o.onPool(ctx, c, adoptTask, r.Pool, once{}, func(p poolNow) (order, error) {
+	return o.onPool(ctx, c, adoptTask, r.Pool, "", once{}, func(p poolNow) (order, error) {
 		if p.silence != nil {
 			return order{}, refusal.Unavailable.Errorf("The controller gave no answer in time, and nothing was started: %w", p.silence)
 		}

@@ -227,6 +227,14 @@ func (s *confirmNode) Run(ctx context.Context, step *runner.Step) runner.Outcome
 		case !record.State.Usable():
 			return "", fmt.Errorf("this host has joined, but Slurm has it as %s (%s). Repair and resume it, or scale it down and up again", record.State, record.Reason)
 		}
+		// Slurm takes minutes to notice that a slurmd is gone, as it is from a rebuilt host.
+		facts, _, err := j.Node.Probe(ctx, "root")
+		if err != nil {
+			return "", err
+		}
+		if !facts.Runs("slurmd") {
+			return "", errors.New("this host has joined, but runs no slurmd. Start that, or if the host was rebuilt, scale it down and up again")
+		}
 		return "in service already", nil
 	})
 }
