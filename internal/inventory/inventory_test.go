@@ -107,6 +107,7 @@ func TestMistakesAreRefusedWithTheirCause(t *testing.T) {
 		"all:\n  host:\n    a:":                      `Did you mean "hosts"`,
 		"all:\n  hosts:\n    a:\n  hosts:\n    b:":   "here and on line 2",
 		"all:\n  hosts: a\n---\nall:\n  hosts: b":    "one document",
+		"all:\n  hosts:\n\ta:":                       "Indent with spaces",
 		"plugin: aws_ec2":                            "inventory plugin",
 		"$ANSIBLE_VAULT;1.1;AES256\n3031":            "Ansible Vault",
 		`{"all": {"hosts": ["a"`:                     "malformed",

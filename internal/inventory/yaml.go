@@ -9,6 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
 )
 
@@ -31,7 +32,8 @@ func (t *tree) readYAML(text string) error {
 	var document, another yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	if err := decoder.Decode(&document); err != nil {
-		return mistake(0, "the YAML or JSON is malformed: %w.", err)
+		problem := strictyaml.SyntaxProblem(text, err)
+		return mistake(problem.Line, "the YAML or JSON is malformed %s", strings.TrimPrefix(problem.Text, "This is not valid YAML "))
 	}
 	if err := decoder.Decode(&another); !errors.Is(err, io.EOF) {
 		return mistake(another.Line, "there is more after the first YAML document. Import one document at a time.")

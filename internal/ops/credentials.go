@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/hostlist"
@@ -37,8 +38,8 @@ func (s sealer) seal(spec LoginSpec) (store.Login, error) {
 	if spec.Port < 0 || spec.Port > 65535 {
 		return login, refusal.Invalid.Errorf("The port %d is out of range. Use 1 to 65535.", spec.Port)
 	}
-	if len(login.Username) > 256 || strings.ContainsAny(login.Username, "\x00\r\n\t") {
-		return login, refusal.Invalid.Errorf("%.80q is not a user name.", login.Username)
+	if len(login.Username) > 256 || strings.ContainsFunc(login.Username, unicode.IsControl) {
+		return login, refusal.Invalid.Errorf("%.80q is not a user name. One has up to 256 bytes and no control characters.", login.Username)
 	}
 	var known bool
 	if login.Sealed, known = s.sealed[spec.LoginSecrets]; known {

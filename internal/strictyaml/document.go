@@ -62,11 +62,11 @@ func Parse(text string) (*Document, error) {
 	if len(text) > MaxBytes {
 		return nil, refusal.TooLarge.Errorf("The file has %d bytes, and the limit is %d. Split it, or move large content to a file of its own.", len(text), MaxBytes)
 	}
-	text = Normalize(text)
+	text = joinSurrogates(Normalize(text))
 	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
 	nodes, err := documents(text)
 	if err != nil {
-		return nil, Problems{doc.syntaxProblem(text, err)}.Err()
+		return nil, Problems{SyntaxProblem(text, err)}.Err()
 	}
 	for _, node := range nodes {
 		if len(node.Content) == 0 || IsNull(node.Content[0]) {

@@ -1,6 +1,7 @@
 package strictyaml
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -30,8 +31,25 @@ func documents(text string) ([]*yaml.Node, error) {
 
 var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 
-// syntaxProblem never quotes the line, which may hold a password.
-func (d *Document) syntaxProblem(text string, err error) Problem {
+// jsonEscapes finds the surrogate pairs of a JSON text. It takes an escaped backslash whole, so as to pass over it.
+var jsonEscapes = regexp.MustCompile(`\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`)
+
+// joinSurrogates rewrites the one part of JSON that the YAML parser refuses.
+func joinSurrogates(text string) string {
+	if !json.Valid([]byte(text)) {
+		return text
+	}
+	return jsonEscapes.ReplaceAllStringFunc(text, func(escape string) string {
+		var decoded string
+		_ = json.Unmarshal([]byte(`"`+escape+`"`), &decoded) // the pattern admits only valid escapes
+		return strings.Trim(strconv.QuoteToASCII(decoded), `"`)
+	})
+}
+
+// SyntaxProblem places and explains an error that the YAML parser gave for text.
+// It never quotes the line, which may hold a password.
+func SyntaxProblem(text string, err error) Problem {
+	d := &Document{lines: strings.Split(text, "\n")}
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	if parts == nil {
 		return Problem{Text: err.Error()}
@@ -57,6 +75,8 @@ func (d *Document) syntaxProblem(text string, err error) Problem {
 		fix = "This line or the one before holds a non-breaking space. Type an ordinary space in its place."
 	case strings.Contains(cause, "mapping values are not allowed"):
 		fix = `Check the indentation, and quote a value that contains ": ".`
+	case strings.Contains(cause, "exceeded max depth"):
+		cause, fix = "nested more than "+strconv.Itoa(MaxDepth)+" deep", "Flatten the values."
 	case strings.Contains(cause, "unknown escape"):
 		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
 	case strings.Contains(cause, "unknown anchor"):
