@@ -8,6 +8,7 @@ import (
 	"github.com/slack-go/slack"
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/lab/slackdouble"
 )
 
@@ -21,7 +22,7 @@ func TestOutsideTextNeverPingsOrOverflows(t *testing.T) {
 	outside := rapid.Custom(func(t *rapid.T) string {
 		return strings.Repeat(strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "pieces"), ""), rapid.SampledFrom([]int{1, 7, 900}).Draw(t, "times"))
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		a, b := outside.Draw(t, "a"), outside.Draw(t, "b")
 		m := message{
 			sections: []markup{markupf("%s %s by %s", a, code(b), mention("U1")), codeBlock(a), lines(codeBlock(b), escape(a)), table([][]string{{a, b}, {b, a}}), mention(a)},

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -59,7 +60,7 @@ func TestManglingNeverChangesTheWords(t *testing.T) {
 		rapid.StringMatching(`--[a-z]{1,5}`),
 		rapid.StringMatching(`[a-z]{1,4}=[a-z0-9&<>;$]{1,6}( [a-z&<>]{1,6}){0,2}`),
 	)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		typed := rapid.SliceOfN(word, 1, 6).Draw(t, "typed")
 		maybe := func() bool { return rapid.Bool().Draw(t, "mangle") }
 		var delivered string

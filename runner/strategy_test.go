@@ -56,6 +56,16 @@ func TestHostsMoveAsTheTaskSays(t *testing.T) {
 	}
 }
 
+func TestForgottenTargetsMeanNoHostAndNotEveryHost(t *testing.T) {
+	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
+	for _, hosts := range [][]string{nil, {}, {""}, {" , "}} {
+		if run, err := s.StartRun(t.Context(), alice, ops.RunRequest{Template: taskOf("", "a"), Hosts: hosts}); err == nil {
+			t.Errorf("the targets %q started a run on %s", hosts, run.Hosts)
+		}
+	}
+	s.wantCalls()
+}
+
 func TestFreeHostDoesNotWaitForSlowOne(t *testing.T) {
 	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
 	through := make(chan struct{})

@@ -67,6 +67,18 @@ func TestPlantedSecretsShowNowhere(t *testing.T) {
 				site.WantText(t, places[r.path], "whole ")
 			}
 		}
+		// The console's pages are among those routes. Each must have shown its subject, and not a sign-in form.
+		for page, text := range map[string]string{
+			"/": "planted", "/hosts": "refused", "/hosts/{name}": node.Address, "/tasks/{name}": "MUSTER_SECRET_PLANTED", "/audit": "secret.",
+			"/runs/{id}": "exit code 3", "/runs/{id}/output": "whole ", "/runs/{id}/log": "split ",
+		} {
+			if !strings.Contains(places[page], text) {
+				t.Errorf("the console's %s lacks %q:\n%.2000s", page, text, places[page])
+			}
+		}
+		for _, page := range []string{"/hosts/refused", "/runs/" + id + "/output?host=planted", "/tasks-editor?name=planted"} {
+			places[page] = s.Do(t, http.MethodGet, page, nil).WantOK(t).Body
+		}
 		places["/task/get"] = s.Do(t, http.MethodGet, "/task/get?id="+id, nil).WantOK(t).Body
 		s.Stop(t)
 		places["the server's log"] = s.Log()

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -36,7 +37,7 @@ func incoming(query, body string) Incoming {
 }
 
 func TestRequestArrivesAsItWasSent(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := rapid.StringN(1, 20, -1)
 		sent := sample{
 			paging: paging{rapid.Int().Draw(t, "limit")},

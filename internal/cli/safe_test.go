@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -25,7 +26,7 @@ func FuzzHostTextHoldsNoControls(f *testing.F) {
 }
 
 func TestDefusedJSONKeepsItsMeaning(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := rapid.StringOf(rapid.RuneFrom([]rune("\\\"u\x1b\x7f\u009b\u202e\n"), unicode.Letter, unicode.Cc)).Draw(t, "text")
 		var printed bytes.Buffer
 		var back string
@@ -45,7 +46,7 @@ func TestLogLinesDoNotDependOnHowOutputWasCut(t *testing.T) {
 		printer.flushAll()
 		return printed.String()
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		output := []byte(strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"a", "é", "\n", "\r\n", "\r", "\x1b[31m"})).Draw(t, "pieces"), ""))
 		cut := rapid.IntRange(0, len(output)).Draw(t, "cut")
 		if whole, parts := print(output), print(output[:cut], output[cut:]); whole != parts {

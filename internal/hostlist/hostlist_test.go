@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -91,7 +92,7 @@ func TestCompareCountsLikeAPerson(t *testing.T) {
 var hostName = rapid.StringMatching(`(n|é|r[12]n|10\.0\.|f:)?0{0,2}[0-9]{1,2}(9{18})?(-ib|\.[01]|x)?`)
 
 func TestFoldingLosesAndInventsNothing(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		names := rapid.SliceOfN(hostName, 0, 60).Draw(t, "names")
 		before := slices.Clone(names)
 		wantRoundTrip(t, names)
@@ -102,7 +103,7 @@ func TestFoldingLosesAndInventsNothing(t *testing.T) {
 }
 
 func TestCompareIsATotalOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		a, b, c := hostName.Draw(t, "a"), hostName.Draw(t, "b"), hostName.Draw(t, "c")
 		if Compare(a, b) != -Compare(b, a) || (Compare(a, b) == 0) != (a == b) {
 			t.Fatal("not antisymmetric")

@@ -9,6 +9,8 @@ import (
 	"testing/iotest"
 
 	"pgregory.net/rapid"
+
+	"github.com/muster-ops/muster/internal/lab/property"
 )
 
 type failer interface{ Fatalf(string, ...any) }
@@ -29,7 +31,7 @@ func checkReports(t failer, output string, chunked func(io.Reader) io.Reader) {
 }
 
 func TestReportsAreFoundHoweverTheStreamIsCut(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		pieces := rapid.SliceOf(rapid.SampledFrom([]string{"\036", "\036NON", "\036NONC", "CE", "\n", "\x00", strings.Repeat("x", 4093)})).Draw(t, "pieces")
 		for _, chunked := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 			checkReports(t, strings.Join(pieces, ""), chunked)
@@ -62,7 +64,7 @@ func checkRequest(t failer, value string) {
 
 func TestAnyTextReachesTheShellAndLeavesStdinAlone(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"'", `"`, `\`, "\n", "\r", "$_m_nl", "`", " ", "\t", "!", "世", "\xe4", "\xff", "\x01", "\x7f", "\x81", "a"})
-	rapid.Check(t, func(t *rapid.T) { checkRequest(t, strings.Join(rapid.SliceOf(piece).Draw(t, "value"), "")) })
+	property.Check(t, func(t *rapid.T) { checkRequest(t, strings.Join(rapid.SliceOf(piece).Draw(t, "value"), "")) })
 }
 
 func FuzzRequest(f *testing.F) {

@@ -16,6 +16,7 @@ import (
 	"gopkg.in/yaml.v3"
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/lab/saltlab"
 )
 
@@ -141,7 +142,7 @@ func TestMinionConfigIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestTextStaysTextOnSaltsCommandLine(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`[ -~\n\téü😀]{0,20}`).Draw(t, "text")
 		written := word(JSON(text))
 		var read string

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/muster-ops/muster/internal/lab/property"
 )
 
 var zones = []string{"America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago", "UTC"}
@@ -88,7 +90,7 @@ func TestExpressions(t *testing.T) {
 }
 
 func TestLatestIsWhereSteppingEnds(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		times, err := Parse(rapid.SampledFrom([]string{"30 2 * * *", "*/20 1-3 * * *", "@hourly", "@every 77m"}).Draw(t, "cron"), rapid.SampledFrom(zones).Draw(t, "zone"))
 		if err != nil {
 			t.Fatal(err)

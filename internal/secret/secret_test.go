@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -95,7 +96,7 @@ func TestOnlyAPossibleSecretIsHeldBack(t *testing.T) {
 }
 
 func TestChunkingChangesNothingAndLeaksNothing(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		secrets := rapid.SliceOfN(rapid.StringMatching(`[abc]{1,5}(\n[abc]{1,5})?`), 1, 4).Draw(t, "secrets")
 		pieces := rapid.OneOf(rapid.SampledFrom(secrets), rapid.StringMatching(`[abcx\r\n]{0,4}`))
 		input := strings.Join(rapid.SliceOf(pieces).Draw(t, "output"), "")
@@ -116,6 +117,27 @@ func TestChunkingChangesNothingAndLeaksNothing(t *testing.T) {
 			if strings.Contains(out.String(), secret) {
 				t.Fatalf("%q shows %q", out.String(), secret)
 			}
+		}
+	})
+}
+
+func FuzzMasker(f *testing.F) {
+	f.Add("hunter2", "the word is hun\r\nter2.", uint(15))
+	f.Add("line one\nline two", "line two, line one", uint(3))
+	f.Fuzz(func(t *testing.T, secret, output string, cut uint) {
+		masker := NewMasker([]string{secret})
+		input := output + secret + output
+		at := cut % uint(len(input)+1)
+		var out bytes.Buffer
+		w := masker.Writer(&out)
+		_, first := w.Write([]byte(input[:at]))
+		_, second := w.Write([]byte(input[at:]))
+		if err := errors.Join(first, second, w.Close()); err != nil || out.String() != masker.String(input) {
+			t.Fatalf("streamed %q (%v), at once %q", out.String(), err, masker.String(input))
+		}
+		// A secret that shares a character with the mask may be spelt by the mask itself.
+		if word := strings.TrimSpace(secret); word != "" && !strings.ContainsAny(word, NewMasker([]string{"x"}).String("x")) && strings.Contains(out.String(), word) {
+			t.Fatalf("%q shows %q", out.String(), word)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/shell"
 )
 
@@ -23,7 +24,7 @@ func readBack(t interface{ Fatalf(string, ...any) }, line string) []string {
 
 func TestAShellReadsBackWhatWasJoined(t *testing.T) {
 	word := rapid.StringOf(rapid.RuneFrom([]rune("ab-=~#*?[]{},$`\\\"' \t\n;&|<>()!%é世")))
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		argv := rapid.SliceOf(word).Draw(t, "argv")
 		if got := readBack(t, shell.Join(argv...)); !slices.Equal(got, argv) {
 			t.Fatalf("got %q", got)

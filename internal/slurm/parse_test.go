@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/muster-ops/muster/internal/lab/property"
 )
 
 func recording(t testing.TB, version, name string) string {
@@ -111,6 +113,24 @@ func TestUnknownStateBlocksEveryChange(t *testing.T) {
 	}
 }
 
+func TestADrainedNodeIsEmptyOnlyWithNoJobAndNoEpilog(t *testing.T) {
+	for _, c := range []struct {
+		state string
+		jobs  []Job
+		empty bool
+	}{
+		{"IDLE+DRAIN", nil, true},
+		{"IDLE+DRAIN", []Job{{ID: "7", State: "RUNNING"}}, false},
+		{"IDLE+COMPLETING+DRAIN", nil, false},
+		{"IDLE+DRAIN+BRAND_NEW", nil, false},
+	} {
+		node := findNode("NodeName=n1 State="+c.state, "n1")
+		if got := (Occupancy{Node: node, Jobs: c.jobs}).Empty(); node == nil || got != c.empty {
+			t.Errorf("%s with %d jobs: empty is %v", c.state, len(c.jobs), got)
+		}
+	}
+}
+
 func TestNamesThatSlurmWouldExpandAreRefused(t *testing.T) {
 	for _, name := range []string{"", "ALL", "n1,n2", "n[1-2]", "-n", "n 1"} {
 		if CheckName(name) == nil {
@@ -129,7 +149,7 @@ func TestGresIsCountedByNameAndType(t *testing.T) {
 }
 
 func TestNoJobNameHidesAJob(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var text string
 		var want, got []string
 		for i, name := range rapid.SliceOf(rapid.StringOf(rapid.RuneFrom([]rune("a|= \n"+jobSeparator)))).Draw(t, "names") {

@@ -14,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -212,7 +213,7 @@ func TestLineFindsTheNearestThingThatExists(t *testing.T) {
 }
 
 func TestAnyTextSurvivesBeingWrittenAndRead(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		want := rapid.MapOfN(rapid.StringMatching(`[a-z0-9.]{1,4}`), rapid.StringMatching(`[ -~é节]{0,12}`), 1, 8).Draw(t, "values")
 		text, err := yaml.Marshal(want)
 		if err != nil {
@@ -234,4 +235,11 @@ func FuzzUnmarshal(f *testing.F) {
 			t.Fatalf("not a refusal: %v", err)
 		}
 	})
+}
+
+func TestJSONWithEscapedEmojiIsRead(t *testing.T) {
+	var got []string
+	if err := Unmarshal(`["\ud83d\ude00", "\\ud83d\\ude00"]`, &got); err != nil || len(got) != 2 || got[0] != "😀" || got[1] != `\ud83d\ude00` {
+		t.Errorf("read %q (%v)", got, err)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
@@ -198,7 +199,7 @@ executionList:
       describe:
         command: echo {{ .inputs.x }}
 `}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		x := rapid.OneOf(rapid.String(), rapid.StringMatching(`[a:,=@ #'"\n{}-]{1,5}`)).Draw(t, "x")
 		rendered, err := Render(source, map[string]string{"x": x})
 		if err != nil {

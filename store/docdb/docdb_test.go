@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
+	"github.com/muster-ops/muster/internal/lab/property"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store/docdb"
 	"github.com/muster-ops/muster/store/docdb/docdbtest"
@@ -184,7 +185,7 @@ func queriesAgreeWithModel(t *testing.T, db docdb.DB, c string) {
 	}
 	tags := rapid.SliceOfN(rapid.SampledFrom([]string{"x", "y", "xy"}), 0, 3)
 	var model []docdb.Doc // in ID order; it carries over from case to case, as the database does
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		for range 3 {
 			doc := docdb.Doc{ID: key(1).Draw(t, "id"), Tags: tags.Draw(t, "tags")}
 			at, found := slices.BinarySearchFunc(model, doc.ID, func(d docdb.Doc, id string) int { return strings.Compare(d.ID, id) })
