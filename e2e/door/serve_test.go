@@ -74,9 +74,14 @@ func TestStarterConfigIsValidWithEverySectionTurnedOn(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(home, "muster.yaml"))
 	must(t, err)
 	full := regexp.MustCompile(`(?m)^# (\w+:|  )`).ReplaceAllString(string(text), "$1")
-	write(t, home, "full.yaml", full)
-	in(t, home, home, "check full.yaml", "MUSTER_PASSWORD=correct-horse-battery", "MUSTER_ENCRYPTION_KEY="+strings.Repeat("k3y", 15),
-		"SLACK_BOT_TOKEN=xoxb-1", "SLACK_APP_TOKEN=xapp-1", "SALT_PASSWORD=salty", "GITLAB_HOOK_SECRET=long-and-random-hook-secret").Want(t, 0, "valid config")
+	check := func(config string) site.Result {
+		write(t, home, "full.yaml", config)
+		return in(t, home, home, "check full.yaml", "MUSTER_PASSWORD=correct-horse-battery", "MUSTER_ENCRYPTION_KEY="+strings.Repeat("k3y", 15),
+			"SLACK_BOT_TOKEN=xoxb-1", "SLACK_APP_TOKEN=xapp-1", "SALT_PASSWORD=salty", "GITLAB_HOOK_SECRET=long-and-random-hook-secret")
+	}
+	// The certificate's files are the one thing that the starter cannot supply.
+	check(strings.ReplaceAll(full, "/etc/muster/cert.pem", "missing.pem")).Want(t, 2, "tls.cert", "missing.pem")
+	check(strings.Replace(full, "\ntls:", "\n# tls:", 1)).Want(t, 0, "valid config")
 	write(t, home, "typo.yaml", strings.Replace(full, "partition:", "partiton:", 1))
 	in(t, home, home, "check typo.yaml").Want(t, 2, "line ", `"partition"`)
 }
