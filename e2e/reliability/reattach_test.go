@@ -98,6 +98,9 @@ func TestLongWaitNeedsNoConnectionAndOutlastsARestart(t *testing.T) {
 	s := newScene(t, site.Options{})
 	run := s.StartText(t, site.Task("", site.Stage("first", "node1", note("first")), site.Stage("gated", "node1", note("gated"), "approval: true")))
 	s.Await(t, run, store.Waiting, "approv")
+	for facts := int64(1); facts < run; facts++ {
+		s.Await(t, facts, store.Succeeded) // or it would connect again after the crash
+	}
 	s.Crash(t)
 	s.Await(t, run, store.Waiting, "approv")
 	s.node1.WaitFor(t, `[ -z "$(ss -Htn state established 'sport = :22')" ]`)
