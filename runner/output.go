@@ -1,11 +1,12 @@
 package runner
 
 import (
-	"io"
 	"sync"
 	"time"
 	"unicode/utf8"
 
+	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -26,9 +27,9 @@ const (
 
 // outputLog masks one command's output and passes it to the run's log in chunks.
 type outputLog struct {
-	masking io.WriteCloser
-	step    *Step
-	name    string
+	*secret.Stream
+	step *Step
+	name string
 
 	mu      sync.Mutex // guards the rest, which the flush timer also uses
 	skip    int        // bytes still to come that the log has from an earlier attachment
@@ -45,11 +46,11 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (s *Step) newOutputLog(name string, logged int) *outputLog {
 	o := &outputLog{step: s, name: name, skip: logged, logged: logged}
-	o.masking = s.x.masker.Writer(writerFunc(o.take))
+	o.Stream = s.x.masker.Writer(writerFunc(o.take))
 	return o
 }
 
-func (o *outputLog) Write(p []byte) (int, error) { return o.masking.Write(p) }
+var _ remote.Skipper = (*outputLog)(nil)
 
 func (o *outputLog) take(masked []byte) (int, error) {
 	o.mu.Lock()
@@ -95,7 +96,7 @@ func (o *outputLog) flush(n int) {
 // start of a secret.
 func (o *outputLog) finish(complete bool) (kept []byte, logged int) {
 	if complete {
-		_ = o.masking.Close() // take never fails
+		_ = o.Close() // take never fails
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -169,12 +169,21 @@ func (c *Conn) awaitReady(s *supervisor) error {
 	return c.noShell(append(chatter, complaints...))
 }
 
+// Skipper is an output that wants to know where a step's output has a gap.
+type Skipper interface {
+	// Skip is called in place of writing notice and then rest.
+	Skip(notice string, rest []byte) error
+}
+
 // writeTail writes what followed the head. The host keeps one byte more than
 // TailBytes, whose presence shows that something was left out.
 func writeTail(output io.Writer, tail []byte) (err error) {
 	if len(tail) > TailBytes {
-		const notice = "\n[muster: output left out here; the first %d KiB and the last %d KiB are kept]\n"
-		tail = append(fmt.Appendf(nil, notice, HeadBytes>>10, TailBytes>>10), tail[1:]...)
+		notice := fmt.Sprintf("\n[muster: output left out here; the first %d KiB and the last %d KiB are kept]\n", HeadBytes>>10, TailBytes>>10)
+		if skipper, ok := output.(Skipper); ok {
+			return skipper.Skip(notice, tail[1:])
+		}
+		tail = append([]byte(notice), tail[1:]...)
 	}
 	if len(tail) > 0 {
 		_, err = output.Write(tail)

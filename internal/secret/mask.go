@@ -64,7 +64,7 @@ func (m *Masker) String(s string) string {
 	if m.empty {
 		return s
 	}
-	w := maskWriter{masker: m, held: []byte(s)}
+	w := Stream{masker: m, held: []byte(s)}
 	return string(w.release(true))
 }
 
@@ -72,11 +72,12 @@ func (m *Masker) String(s string) string {
 // on are the same however the input is cut into writes. Only a tail that could
 // be the start of a secret is held back, until the next write settles it or
 // Close is called. Close does not close w.
-func (m *Masker) Writer(w io.Writer) io.WriteCloser {
-	return &maskWriter{masker: m, out: w}
+func (m *Masker) Writer(w io.Writer) *Stream {
+	return &Stream{masker: m, out: w}
 }
 
-type maskWriter struct {
+// Stream is the writer that [Masker.Writer] returns.
+type Stream struct {
 	masker *Masker
 	out    io.Writer
 	held   []byte
@@ -85,7 +86,7 @@ type maskWriter struct {
 	hidden int
 }
 
-func (w *maskWriter) Write(p []byte) (int, error) {
+func (w *Stream) Write(p []byte) (int, error) {
 	if w.masker.empty {
 		return w.out.Write(p)
 	}
@@ -96,9 +97,41 @@ func (w *maskWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (w *maskWriter) Close() error { return w.flush(true) }
+// Close passes on what is held back.
+func (w *Stream) Close() error { return w.flush(true) }
 
-func (w *maskWriter) flush(final bool) error {
+// Skip notes that part of the input is missing, and goes on with rest. The gap
+// may have cut a secret, so what could be its start before the gap, or its end
+// after it, is masked too.
+func (w *Stream) Skip(notice string, rest []byte) error {
+	if len(w.held) > 0 {
+		notice = Mask + notice
+	}
+	w.held, w.hidden = w.held[:0], w.masker.remnant(rest)
+	if w.hidden > 0 {
+		notice += Mask
+	}
+	if _, err := io.WriteString(w.out, notice); err != nil {
+		return err
+	}
+	_, err := w.Write(rest)
+	return err
+}
+
+// remnant returns how many leading bytes of data could be the end of a secret.
+func (m *Masker) remnant(data []byte) (longest int) {
+	for _, patterns := range m.byFirstByte {
+		for _, p := range patterns {
+			for cut := 1; cut < len(p.text); cut++ {
+				length, _ := pattern{text: p.text[cut:], wraps: p.wraps}.match(data)
+				longest = max(longest, length)
+			}
+		}
+	}
+	return longest
+}
+
+func (w *Stream) flush(final bool) error {
 	masked := w.release(final)
 	if len(masked) == 0 {
 		return nil
@@ -108,7 +141,7 @@ func (w *maskWriter) flush(final bool) error {
 }
 
 // release takes from held every byte whose fate is settled, and masks them.
-func (w *maskWriter) release(final bool) []byte {
+func (w *Stream) release(final bool) []byte {
 	masked := make([]byte, 0, len(w.held))
 	at := 0
 	for ; at < len(w.held); at++ {

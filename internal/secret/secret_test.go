@@ -141,3 +141,18 @@ func FuzzMasker(f *testing.F) {
 		}
 	})
 }
+
+func TestSecretCutByAGapLeavesNoPartOnEitherSide(t *testing.T) {
+	const value = "0123456789abcdef"
+	for cut := 1; cut < len(value); cut++ {
+		var out bytes.Buffer
+		w := NewMasker([]string{value}).Writer(&out)
+		_, err := w.Write([]byte("X " + value[:cut]))
+		if err = errors.Join(err, w.Skip("[GAP]", []byte(value[cut:]+" Y "+value)), w.Close()); err != nil {
+			t.Fatal(err)
+		}
+		if want := "X ***[GAP]*** Y ***"; out.String() != want {
+			t.Errorf("cut after %d: got %q, want %q", cut, &out, want)
+		}
+	}
+}
