@@ -22,8 +22,11 @@ func (b *Bot) catalogueVerbs() []verb {
 	}
 }
 
+// hostsListed keeps the answer quick on a very large site.
+const hostsListed = 2000
+
 func (b *Bot) hosts(ctx context.Context, c command) (message, error) {
-	page, err := b.ops.ListHosts(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Paging: store.Paging{Limit: store.MaxPageSize}})
+	page, err := b.ops.ListHosts(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Paging: store.Paging{Limit: hostsListed}})
 	m := say(count(len(page.Items), "host"))
 	if page.Next != "" {
 		m.footer = "There are more. Name a group to see the rest."
