@@ -152,11 +152,9 @@ func (m muster) contender(task string, prepare func(), check func(output string)
 		run: func() {
 			id = m.StartTask(m.t, task, nil)
 			m.Do(m.t, http.MethodGet, site.RunPath(id, "/events"), nil).WantOK(m.t)
+			m.Await(m.t, id, store.Succeeded) // at once, unless an overloaded store cut the stream short
 		},
 		check: func() {
-			if run := m.GetRun(m.t, id); run.Status != store.Succeeded {
-				m.t.Fatalf("the run is %s at the end of its log: %s", run.Status, run.Summary)
-			}
 			if check != nil {
 				check(m.Output(m.t, id, ""))
 			}

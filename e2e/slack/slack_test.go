@@ -73,15 +73,19 @@ func TestThreadSurvivesACrashAndRetryFinishesTheJob(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			w := newWorkspace(t, mode == "socket", site.Options{Lab: l})
 			w.AddTask(t, "patch", site.Task("strategy: free\nfailureBudget: 100%",
-				site.Stage("prepare", "node[1-2]", waitFor(mode)),
+				site.Stage("prepare", "node[1-2]", waitFor(mode+"-$MUSTER_HOST")),
 				site.Stage("install", "node[1-2]", "test -e /tmp/"+mode+" || { echo 'disk full <!channel>'; exit 3; }; echo patched")), "")
 			l.Nodes[0].Exec(t, "touch /tmp/"+mode)
 
 			w.command(t, "/muster Run\u00a0`patch`").Await(t, "patch on `node[1-2]`")
 			root := w.slack.AwaitRoot(t, channel, "running at prepare")
 			w.command(t, "/muster status").Await(t, "running")
+			// An edit shows that muster has stored which message is the root. A crash
+			// in the instant before that can cost a second root.
+			l.Nodes[0].Exec(t, "touch /shared/"+mode+"-node1")
+			w.slack.AwaitRoot(t, channel, "1 succeeded")
 			w.Crash(t)
-			l.Nodes[0].Exec(t, "touch /shared/"+mode)
+			l.Nodes[0].Exec(t, "touch /shared/"+mode+"-node2")
 
 			w.slack.AwaitReply(t, root, "node2` failed at install: exit code 3", "disk full <!channel>")
 			root = w.slack.AwaitRoot(t, channel, "*failed*", "1 succeeded, 1 failed")
