@@ -103,5 +103,6 @@ linters:
           allow:
             - github.com/muster-ops/muster/internal/hostlist
             - github.com/muster-ops/muster/internal/refusal
+            - github.com/muster-ops/muster/internal/share
             - github.com/muster-ops/muster/internal/shell
             - github.com/muster-ops/muster/internal/suggest

@@ -5,7 +5,6 @@ package bench_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -129,19 +128,10 @@ func idleRow(t *testing.T) {
 		for range 5 {
 			starts = append(starts, contender{prepare: func() { s.Stop(t) }, run: func() { s.Start(t) }}.measure())
 		}
-		before := cpuTime(t, s.PID())
+		before := s.CPUTime(t)
 		time.Sleep(watched)
 		fmt.Printf("\nidle server on %s\n  ready in %.3f s, %d MB at most, %.2f%% of a core\n",
-			engine, median(starts).Seconds(), s.PeakMemory(t)>>20, 100*ratio(cpuTime(t, s.PID())-before, watched))
+			engine, median(starts).Seconds(), s.PeakMemory(t)>>20, 100*ratio(s.CPUTime(t)-before, watched))
 		s.Stop(t)
 	}
-}
-
-func cpuTime(t *testing.T, pid int) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	must(t, err)
-	var user, system int64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
-	must(t, err)
-	return time.Duration(user+system) * 10 * time.Millisecond
 }

@@ -32,20 +32,9 @@ const (
 // cost returns the processor time that the server spends during work.
 func cost(t *testing.T, s *site.Site, work func()) time.Duration {
 	t.Helper()
-	used := func() time.Duration {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var user, system time.Duration // in hundredths of a second
-		if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
-			t.Fatal(err)
-		}
-		return (user + system) * 10 * time.Millisecond
-	}
-	before := used()
+	before := s.CPUTime(t)
 	work()
-	return used() - before
+	return s.CPUTime(t) - before
 }
 
 // queue asks for a run n times.

@@ -102,7 +102,7 @@ func (o *Ops) Submit(ctx context.Context, c Caller, r SubmitRequest) (Submitted,
 		r.Comment = "muster:" + store.HashToken(key.key+key.digest)
 		release, err := o.store.Claim(ctx, r.Comment, submitWithin)
 		if release == nil {
-			return job, cmp.Or(err, error(refusal.Conflict.Errorf("A request with that idempotency key is being submitted now. Send this one again in a moment, and it returns that job.")))
+			return job, cmp.Or(err, refusal.Conflict.Errorf("A request with that idempotency key is being submitted now. Send this one again in a moment, and it returns that job."))
 		}
 		defer release()
 		if job.ID, err = on.FindJob(ctx, person.Name, r.Comment); err != nil || job.ID != "" {

@@ -169,6 +169,17 @@ func (s *Server) PeakMemory(t testing.TB) (bytes int64) {
 	return bytes << 10
 }
 
+// CPUTime is the processor time that the process has used.
+func (s *Server) CPUTime(t testing.TB) time.Duration {
+	t.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
+	must(t, err)
+	var user, system int64 // in hundredths of a second
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
+	must(t, err)
+	return time.Duration(user+system) * 10 * time.Millisecond
+}
+
 func (s *Server) logFile() string { return filepath.Join(s.Home, "serve.log") }
 
 // Log returns all that the server has printed, over all its starts.
