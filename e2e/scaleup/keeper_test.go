@@ -53,9 +53,11 @@ func TestEmptyPoolGrowsForABurstAndReturnsToZero(t *testing.T) {
 	oneRelease(t, lab.Debian12, func(t *testing.T, release lab.Release) {
 		c := newCluster(t, lab.Options{Nodes: 4, Release: release, Slurm: quickJobs()}, autoscale, "max: 3")
 		c.ctl.WaitFor(t, "[ $(scontrol --future -o show node | grep -c FUTURE) = 4 ]")
-		c.submit(t, "true", "--begin", "now+1hour")
+		c.submit(t, "true", "--dependency", "afterok:"+c.submit(t, "true", "--begin", "now+1hour"))
 		c.submit(t, "true", "-N", "4") // more than the pool's max
-		c.ticks(t)
+		for range 4 {                  // long enough for a job to count
+			c.ticks(t)
+		}
 		if runs := c.runs(t); len(runs) > 0 {
 			t.Fatalf("jobs that no node would help started %q", runs)
 		}

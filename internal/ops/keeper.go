@@ -22,6 +22,9 @@ const (
 	viaAutoscale = "autoscale"
 	// pauseAfter is how many of a pool's automatic runs in a row may fail before it is paused.
 	pauseAfter = 3
+	// reasonSettles outlasts the first seconds of a job, in which Slurm says that
+	// it lacks nodes even if it waits for a time or for another job.
+	reasonSettles = 8 * time.Second
 	// recentRuns is how far back the keeper looks for failures and manual scaling.
 	recentRuns        = 20
 	defaultManualHold = time.Hour
@@ -40,7 +43,8 @@ type Keeper struct {
 }
 
 type clusterMemory struct {
-	helpable     map[string]bool
+	// helpable holds since when each job has seemed to lack only nodes.
+	helpable     map[string]time.Time
 	drift        map[string][]string
 	keys         saltKeys
 	placeholders map[string]attempt
@@ -99,7 +103,7 @@ func (k *Keeper) tickCluster(ctx context.Context, now time.Time, name string) er
 	}
 	memory := k.clusters[name]
 	seenBefore := memory.helpable
-	memory.helpable = map[string]bool{}
+	memory.helpable = map[string]time.Time{}
 	asking, cancel := context.WithTimeout(ctx, viewWithin)
 	view, err := pools[0].Slurm.View(asking)
 	cancel()
@@ -116,9 +120,9 @@ func (k *Keeper) tickCluster(ctx context.Context, now time.Time, name string) er
 			// Of pools that share a partition, the first that can help a job takes it.
 			demand = slices.DeleteFunc(p.roster.Helpable(view), func(job slurm.Job) bool {
 				id, _, _ := strings.Cut(job.ID, "_")
-				taken := memory.helpable[id]
-				memory.helpable[id] = true
-				return taken || !seenBefore[id]
+				_, taken := memory.helpable[id]
+				memory.helpable[id] = cmp.Or(seenBefore[id], now)
+				return taken || now.Sub(memory.helpable[id]) < reasonSettles
 			})
 		}
 		if poolErr = errors.Join(k.observe(ctx, now, p, memory), k.keep(ctx, now, p, demand)); poolErr != nil {
