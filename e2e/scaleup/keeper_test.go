@@ -54,14 +54,15 @@ func TestEmptyPoolGrowsForABurstAndReturnsToZero(t *testing.T) {
 		c := newCluster(t, lab.Options{Nodes: 4, Release: release, Slurm: quickJobs()}, autoscale, "max: 3")
 		c.ctl.WaitFor(t, "[ $(scontrol --future -o show node | grep -c FUTURE) = 4 ]")
 		c.submit(t, "true", "--dependency", "afterok:"+c.submit(t, "true", "--begin", "now+1hour"))
-		c.submit(t, "true", "-N", "4") // more than the pool's max
-		for range 4 {                  // long enough for a job to count
+		wide := c.submit(t, "true", "-N", "4") // more than the pool's max
+		for range 4 {                          // long enough for a job to count
 			c.ticks(t)
 		}
 		if runs := c.runs(t); len(runs) > 0 {
 			t.Fatalf("jobs that no node would help started %q", runs)
 		}
 
+		c.ctl.Exec(t, `scancel "$1"`, wide) // or the others would wait behind it for the backfill scheduler
 		var jobs []string
 		for range 8 {
 			jobs = append(jobs, c.submit(t, "sleep 1"))
