@@ -31,7 +31,8 @@ func (r *Router) Authenticate(c *fiber.Ctx, proof ops.Proof) (ops.Caller, error)
 	return ops.Caller{}, refusal.TooMany.Errorf("Too many wrong passwords or tokens came from %s. Check yours, and try again in a few seconds.", proof.From)
 }
 
-func (r *Router) authenticateHeader(c *fiber.Ctx) (caller ops.Caller, err error) {
+// AuthenticateHeader finds who sent the Authorization header.
+func (r *Router) AuthenticateHeader(c *fiber.Ctx) (caller ops.Caller, err error) {
 	defer func() {
 		if refusal.Is(err, refusal.Unauthenticated) {
 			// Some clients, such as wget, send a password only when challenged.

@@ -67,7 +67,7 @@ func (r *Router) Open(route api.Route, handle fiber.Handler) {
 
 func (r *Router) guard(op api.Operation, handle func(*fiber.Ctx, ops.Caller) error) {
 	r.add(op, func(c *fiber.Ctx) error {
-		caller, err := r.authenticateHeader(c)
+		caller, err := r.AuthenticateHeader(c)
 		if err != nil {
 			return err
 		}

@@ -129,10 +129,7 @@ func rank(last bool) int {
 // Named returns the entries of the named hosts, or refuses because of one that
 // is not the pool's to work on now. Hosts that are spare come back apart.
 func (r Roster) Named(names []string) (members []Entry, spares []string, err error) {
-	entries := map[string]Entry{}
-	for _, entry := range r.Entries {
-		entries[entry.Host.Hostname] = entry
-	}
+	entries := r.byHostname()
 	for _, name := range names {
 		switch entry, inGroup := entries[name]; {
 		case !inGroup:

@@ -179,10 +179,7 @@ func (r Roster) Pick(count int) ([]string, error) {
 // Choose sorts named hosts into those to join and those that muster has joined
 // already, or refuses because of one that is neither.
 func (r Roster) Choose(names []string) (join, joined []string, err error) {
-	entries := map[string]Entry{}
-	for _, entry := range r.Entries {
-		entries[entry.Host.Hostname] = entry
-	}
+	entries := r.byHostname()
 	for _, name := range names {
 		switch entry, inGroup := entries[name]; {
 		case !inGroup:
@@ -200,6 +197,14 @@ func (r Roster) Choose(names []string) (join, joined []string, err error) {
 	}
 	added := slices.DeleteFunc(slices.Clone(join), func(name string) bool { return entries[name].Standing == InService })
 	return join, joined, r.roomFor(len(added))
+}
+
+func (r Roster) byHostname() map[string]Entry {
+	entries := map[string]Entry{}
+	for _, entry := range r.Entries {
+		entries[entry.Host.Hostname] = entry
+	}
+	return entries
 }
 
 func (r Roster) roomFor(count int) error {
