@@ -21,7 +21,6 @@ import (
 	"github.com/muster-ops/muster/internal/node"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
-	"github.com/muster-ops/muster/internal/share"
 	"github.com/muster-ops/muster/internal/shell"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/internal/suggest"
@@ -50,7 +49,7 @@ type Cluster struct {
 	// Shell runs scripts where Slurm's commands run. It passes no standard input.
 	Shell node.Host
 	site  Site
-	dials *share.Sharer[node.Endpoint, []node.Reach]
+	ports ports
 }
 
 // Cluster returns the cluster of that name without connecting to it.
@@ -61,9 +60,7 @@ func (s Site) Cluster(name string) (*Cluster, error) {
 	}
 	c := &Cluster{Name: name, Settings: settings, Shell: s.controllerShell(settings), site: s}
 	c.Cluster = slurm.New(func(ctx context.Context, script string) (string, error) { return c.Shell(ctx, script, "") })
-	c.dials = share.New(0, func(ctx context.Context, endpoints []node.Endpoint) ([]node.Reach, error) {
-		return c.Shell.Dial(ctx, endpoints...)
-	})
+	c.ports = newPorts(c.Shell)
 	if s.Known != nil {
 		first, _ := s.Known.byName.LoadOrStore(name, c)
 		return first.(*Cluster), nil

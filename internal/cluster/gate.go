@@ -56,12 +56,10 @@ func (j *Join) CheckRegistration(ctx context.Context, record slurm.Node) error {
 // blocked registers and looks idle, and its jobs hang.
 func (p *Pool) CheckNodePort(ctx context.Context, record slurm.Node, port int) error {
 	slurmd := node.Endpoint{Host: record.Address, Port: cmp.Or(record.Port, port)}
-	reaches, err := p.Slurm.dials.Do(ctx, slurmd)
-	for _, reach := range reaches {
-		if reach.Endpoint == slurmd && reach.Blocked() {
-			return fmt.Errorf("the controller cannot reach slurmd at %s: %s. Open TCP port %d on this host to the controller and the other nodes",
-				slurmd, reach.Why(), slurmd.Port)
-		}
+	reach, err := p.Slurm.ports.try(ctx, slurmd)
+	if err == nil && reach.Blocked() {
+		return fmt.Errorf("the controller cannot reach slurmd at %s: %s. Open TCP port %d on this host to the controller and the other nodes",
+			slurmd, reach.Why(), slurmd.Port)
 	}
 	return err
 }

@@ -9,8 +9,11 @@ import (
 	"strings"
 )
 
-// dialSeconds outlasts two lost SYN packets.
-const dialSeconds = "5"
+const (
+	// dialSeconds outlasts two lost SYN packets, and glanceSeconds none.
+	dialSeconds   = "5"
+	glanceSeconds = "0.5"
+)
 
 // Endpoint is a TCP port to try from a machine.
 type Endpoint struct {
@@ -70,21 +73,30 @@ func (r Reach) Why() string {
 
 // Dial tries all the endpoints at once from the machine. The answers are in the same order.
 func (h Host) Dial(ctx context.Context, endpoints ...Endpoint) ([]Reach, error) {
-	out, err := h(ctx, commonScript+dialAll(endpoints)+"wait\n", "")
+	return h.dial(ctx, endpoints, dialSeconds)
+}
+
+// Glance is Dial with little patience. Only [PortOpen] is a verdict: ask Dial about any other endpoint.
+func (h Host) Glance(ctx context.Context, endpoints ...Endpoint) ([]Reach, error) {
+	return h.dial(ctx, endpoints, glanceSeconds)
+}
+
+func (h Host) dial(ctx context.Context, endpoints []Endpoint, seconds string) ([]Reach, error) {
+	out, err := h(ctx, commonScript+dialAll(endpoints, seconds)+"wait\n", "")
 	if err != nil {
 		return nil, err
 	}
 	return parseDials(out, endpoints), nil
 }
 
-func dialAll(endpoints []Endpoint) string {
+func dialAll(endpoints []Endpoint, seconds string) string {
 	script := dialScript
 	for i, e := range endpoints {
 		listen := "0"
 		if e.Listen {
 			listen = "1"
 		}
-		script += fmt.Sprintf("%s &\n", strings.TrimSpace(command("dial", strconv.Itoa(i), e.Host, strconv.Itoa(e.Port), dialSeconds, listen)))
+		script += fmt.Sprintf("%s &\n", strings.TrimSpace(command("dial", strconv.Itoa(i), e.Host, strconv.Itoa(e.Port), seconds, listen)))
 	}
 	return script
 }

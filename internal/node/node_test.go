@@ -164,6 +164,12 @@ func TestInstallStartsNothingAndRefusesAnUnsuitableVersion(t *testing.T) {
 	if got := h.Exec(t, "command -v munged; systemctl is-active munge || systemctl is-enabled munge || ls /usr/sbin | grep policy-rc || :"); got != "/usr/sbin/munged\ninactive\ndisabled" {
 		t.Errorf("after the install: %q", got)
 	}
+
+	h.WriteFile(t, "/etc/apt/apt.conf.d/fails-late", `DPkg::Post-Invoke {"false";};`, 0o644)
+	_, err = shellOf(h).Apply(t.Context(), Install(Packages{Apt: []string{"slurmd"}, Units: []string{"slurmd"}}))
+	if got := h.Exec(t, "systemctl is-enabled slurmd || :"); err == nil || got != "disabled" {
+		t.Errorf("after an install that failed (%v), slurmd is %s", err, got)
+	}
 }
 
 func TestSlowAnswerIsNotTakenForSkew(t *testing.T) {

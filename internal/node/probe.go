@@ -75,7 +75,7 @@ func (c Clock) Skew(other Clock, limit time.Duration) (ahead time.Duration, exce
 // trip. It changes nothing. slurmUser is the cluster's SlurmUser.
 func (h Host) Probe(ctx context.Context, slurmUser string, endpoints ...Endpoint) (Facts, []Reach, error) {
 	script := commonScript + "identity() { " + IdentityCommand + "; }\n" + assign("slurm_user", cmp.Or(slurmUser, "slurm")) +
-		dialAll(endpoints) + probeScript + "wait\necho end\n"
+		dialAll(endpoints, dialSeconds) + probeScript + "wait\necho end\n"
 	sent := time.Now()
 	out, err := h(ctx, script, "")
 	if err != nil {

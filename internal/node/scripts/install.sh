@@ -41,12 +41,18 @@ apt_has() {
 	done
 }
 
+# Debian's packages enable their units even when they may not start them.
+disable_units() {
+	for unit in $units; do disable; done
+}
+
 with_apt() {
 	if [ -z "$versions" ] && apt_has $apt_sets; then return; fi
 	export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
 	work=$(mktemp -d)
 	chmod 755 "$work"
-	trap 'rm -rf "$work"; restore /usr/sbin/policy-rc.d' EXIT
+	# An install that fails or is cancelled may have enabled a unit by then.
+	trap 'rm -rf "$work"; restore /usr/sbin/policy-rc.d; disable_units' EXIT
 	trap 'exit 1' HUP INT TERM
 	options="-o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0 -o Acquire::Retries=1 -o Acquire::http::Timeout=10"
 	if [ -n "$apt_mirror" ]; then
@@ -105,5 +111,4 @@ else
 	die "this host has neither apt nor dnf. Install ${apt_sets%%[!a-z -]*} on it by hand."
 fi
 set +f
-# Debian's packages enable their units even when they may not start them.
-for unit in $units; do disable; done
+disable_units
