@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -96,14 +97,55 @@ func (c *Cluster) Drain(ctx context.Context, name, owner, why string) error {
 // Resume undoes owner's drain. A node that is in service is left as it is; one
 // that anyone else took out, another run included, is a *ForeignDrainError.
 func (c *Cluster) Resume(ctx context.Context, name, owner string) error {
-	node, err := c.changeable(ctx, name)
+	node, err := c.heldBy(ctx, name, owner)
 	if err != nil {
 		return err
 	}
-	if holder, ours := ReasonOwner(node.Reason); ours && holder != owner {
-		return &ForeignDrainError{Node: name, Reason: node.Reason, By: "muster's " + holder}
-	}
 	return c.resume(ctx, node)
+}
+
+// Prior is how a node stood before a drain. The zero value is in service.
+type Prior struct {
+	Drained, Down bool
+	Reason        string
+}
+
+// Prior returns what [Cluster.Restore] needs, to be stored before the node is drained.
+func (n Node) Prior() Prior {
+	return Prior{Drained: n.State.Has(Drain), Down: n.State.Has(Down), Reason: n.Reason}
+}
+
+// Restore is Resume for a node that may have been out of service before owner
+// drained it. Such a node stays out, under its earlier reason: Slurm goes by
+// that reason when it decides whether a node that was down may come back.
+func (c *Cluster) Restore(ctx context.Context, name, owner string, prior Prior) error {
+	node, err := c.heldBy(ctx, name, owner)
+	if err != nil {
+		return err
+	}
+	if _, ours := ReasonOwner(node.Reason); !ours {
+		return nil
+	}
+	if !prior.Drained && !(prior.Down && node.State.Has(Down)) {
+		return c.resume(ctx, node)
+	}
+	state, reason := "State=UNDRAIN", cmp.Or(prior.Reason, notResponding)
+	if prior.Drained {
+		state = "State=DRAIN"
+	}
+	return c.update(ctx, node, func(n *Node) bool { return n.State.Has(Drain) == prior.Drained && n.Reason == reason }, state, "Reason="+reason)
+}
+
+// heldBy reads a node that nobody but owner keeps out of service.
+func (c *Cluster) heldBy(ctx context.Context, name, owner string) (*Node, error) {
+	node, err := c.changeable(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if holder, ours := ReasonOwner(node.Reason); ours && holder != owner {
+		return nil, &ForeignDrainError{Node: name, Reason: node.Reason, By: "muster's " + holder}
+	}
+	return node, nil
 }
 
 func (c *Cluster) resume(ctx context.Context, node *Node) error {

@@ -48,6 +48,17 @@ func parseReservations(text string) []Reservation {
 	return reservations
 }
 
+// ReservedIn names a reservation other than the gate, present or future, that includes the node, or is "".
+func (c *Cluster) ReservedIn(ctx context.Context, node string) (string, error) {
+	now, err := c.reads.Do(ctx, &request{node: node, gate: true})
+	for _, r := range now.reservations {
+		if r.Name != GateName(node) && r.Holds(node) {
+			return r.Name, err
+		}
+	}
+	return "", err
+}
+
 // createGate lets only user, or the user of the controller's commands, onto the node.
 // OVERLAP lets it lie under a reservation of the site's, such as next month's outage.
 func createGate(node, user string) string {

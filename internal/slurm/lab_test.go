@@ -149,6 +149,46 @@ func TestNodeLifeOnRealSlurm(t *testing.T) {
 	})
 }
 
+func TestNodeThatWasOutOrIsReservedIsLeftFitForUse(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release lab.Release) {
+		b := newBench(t, release, lab.Slurm{})
+		ctx := t.Context()
+		h, test := b.gated(t, "node1")
+		for _, settings := range []string{"state=down reason='Not responding'", "state=drain reason='muster run 1: maintenance not finished'"} {
+			b.ctl.Exec(t, "scontrol update nodename=node1 "+settings)
+			prior := b.node(t, "node1").Prior()
+			must(t, b.Drain(ctx, "node1", "run 2", "shrink"))
+			must(t, b.Restore(ctx, "node1", "run 2", prior))
+			must(t, b.Restore(ctx, "node1", "run 1", prior))
+			if now := b.node(t, "node1").Prior(); now != prior {
+				t.Errorf("%+v was restored as %+v", prior, now)
+			}
+		}
+
+		must(t, b.OpenGate(ctx, "node1"))
+		b.ctl.Exec(t, "scontrol create reservation reservationname=outage nodes=node1 users=root flags=overlap,ignore_jobs starttime=now duration=60")
+		b.ctl.WaitFor(t, "scontrol show node node1 | grep RESERVED")
+		h.Exec(t, "kill $(cat /run/slurmd.pid); while pidof slurmd; do sleep 0.1; done")
+		for range 2 {
+			must(t, b.Retire(ctx, "node1", "run 3", "join failed"))
+		}
+		retired := b.node(t, "node1")
+		if reservation, err := b.ReservedIn(ctx, "node1"); !retired.Vacant() || reservation != "outage" {
+			t.Fatalf("retired as %+v, in %q (%v)", retired, reservation, err)
+		}
+		_, err := b.Enrol(ctx, slurm.Spec{Name: "node1", Address: h.Address, Shape: retired.Shape, Features: retired.Features}, "")
+		must(t, err)
+		h.Exec(t, `slurmd -Z --conf-server "$1" --conf Feature=pool`, b.ctl.Address)
+		back, err := b.AwaitRegistration(ctx, "node1", retired.SlurmdStarted, time.Minute)
+		if back == nil {
+			t.Fatalf("it did not register again: %v: %+v", err, b.node(t, "node1"))
+		}
+		must(t, b.Admit(ctx, "node1"))
+		_, err = b.Test(ctx, test)
+		must(t, err)
+	})
+}
+
 func TestBatchTestJobPassesWhereSrunCannotBeReached(t *testing.T) {
 	eachRelease(t, func(t *testing.T, release lab.Release) {
 		b := newBench(t, release, lab.Slurm{})

@@ -61,13 +61,15 @@ func (n Node) Held() bool {
 	return ours || n.foreignHold()
 }
 
+const notResponding = "Not responding"
+
 // foreignHold reports whether someone other than muster took the node out of service.
 func (n Node) foreignHold() bool {
 	if _, ours := ReasonOwner(n.Reason); ours {
 		return false
 	}
 	// Slurm gives these reasons by itself to a node that it cannot reach or that came back.
-	automatic := n.Reason == "" || n.Reason == "Not responding" || n.Reason == "NO NETWORK ADDRESS FOUND" ||
+	automatic := n.Reason == "" || n.Reason == notResponding || n.Reason == "NO NETWORK ADDRESS FOUND" ||
 		n.Reason == "Node unexpectedly rebooted"
 	return n.State.Has(Drain, Fail) || n.State.Has(Down) && !automatic
 }

@@ -150,7 +150,11 @@ func (c *Cluster) Retire(ctx context.Context, name, owner, why string) error {
 	}
 	// A fresh record sheds the drain flags and reasons that the old one has gathered.
 	if err := c.Delete(ctx, name); err != nil {
-		return err
+		if reservation, _ := c.ReservedIn(ctx, name); reservation == "" || errors.As(err, new(*BusyError)) {
+			return err
+		}
+		// Slurm deletes no reserved node, but it does hide one.
+		return c.update(ctx, node, (*Node).Placeholder, "State=FUTURE")
 	}
 	_, err = c.AddPlaceholders(ctx, []Spec{{Name: name, Address: node.Address, Shape: node.Shape, Features: node.Features, Gres: socketNote.ReplaceAllString(node.Gres, "")}})
 	if errors.Is(err, ErrNodeTableFull) {
