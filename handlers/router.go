@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -31,6 +32,8 @@ type Router struct {
 	requests, failures *limiter
 	// streams ends when the server shuts down.
 	streams context.Context
+	// NoSuchPage, if set, answers a browser that asks for a path with no route.
+	NoSuchPage fiber.Handler
 }
 
 // Bind serves an endpoint with a method of ops.
@@ -97,6 +100,12 @@ func (r *Router) frame(c *fiber.Ctx) error {
 	defer discardBody(c)
 	c.Set(fiber.HeaderXContentTypeOptions, "nosniff")
 	c.Set(fiber.HeaderCacheControl, "no-store")
+	// A proxy that appends leaves in the header whatever the caller wrote there first.
+	if told := c.Request().Header.PeekAll(r.Config.Proxy.Header); r.Config.Proxy.Header != "" && len(told) > 0 {
+		last := string(told[len(told)-1])
+		c.Request().Header.Del(r.Config.Proxy.Header)
+		c.Request().Header.Set(r.Config.Proxy.Header, strings.TrimSpace(last[strings.LastIndexByte(last, ',')+1:]))
+	}
 	// A flood must not make a supervisor take the server for dead.
 	if path := c.Path(); path != healthPath && path != readyPath && !r.requests.allow(c.IP()) {
 		return refusal.TooMany.Errorf("More than %d requests a second came from %s. Slow down and try again.", requestRate, c.IP())
@@ -122,13 +131,22 @@ func (r *Router) Explain(err error) api.Error {
 
 func (r *Router) sendError(c *fiber.Ctx, err error) error {
 	if own, ok := errors.AsType[*fiber.Error](err); ok && own.Code < fiber.StatusInternalServerError {
-		return c.Status(own.Code).JSON(explainFiber(c, own))
+		explained := explainFiber(c, own)
+		if explained.Kind == refusal.NotFound && r.NoSuchPage != nil && wantsPage(c) {
+			return r.NoSuchPage(c)
+		}
+		return c.Status(own.Code).JSON(explained)
 	}
 	explained := r.Explain(err)
 	if explained.Kind == refusal.TooMany {
 		c.Set(fiber.HeaderRetryAfter, "5")
 	}
 	return c.Status(explained.Status()).JSON(explained)
+}
+
+// wantsPage tells a person's browser from a program, which gets JSON.
+func wantsPage(c *fiber.Ctx) bool {
+	return c.Method() == fiber.MethodGet && !strings.HasPrefix(c.Path(), "/api/") && c.Accepts(fiber.MIMEApplicationJSON, fiber.MIMETextHTML) == fiber.MIMETextHTML
 }
 
 // explainFiber words the refusals that Fiber makes before any handler runs.

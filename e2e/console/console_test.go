@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/site"
 	"github.com/muster-ops/muster/store"
@@ -79,7 +81,19 @@ func TestADayInTheConsole(t *testing.T) {
 	b.look("editor")
 	b.holds("document.querySelector('[name=template]').value.includes('grup')")
 	b.fill("template", greet)
-	b.press("Check and store", "Greet each node.")
+	b.fill("values", "note: <b>\"kept\"</b>")
+	b.do(chromedp.Evaluate[chromedp.Void]("void fetch('/sign-out', {method: 'POST', body: new URLSearchParams({csrf: document.querySelector('[name=csrf]').value})}).then(() => { window.out = true })"))
+	b.holds("window.out")
+	b.press("Check and store", "Your task is not stored yet")
+	b.fill("token", "wrong")
+	b.press("Sign in", "Your task is not stored yet")
+	b.fill("username", site.Username)
+	b.fill("password", site.Password)
+	b.press("Sign in", "You are signed in again")
+	b.holds(fmt.Sprintf("document.querySelector('[name=template]').value === %q", greet))
+	b.do(chromedp.Evaluate[chromedp.Void]("void (document.querySelector('main [name=csrf]').value = 'old')"))
+	b.press("Check and store", "earlier sign-in")
+	b.press("Check and store", "Greet each node.", `note: <b>"kept"</b>`)
 	b.fill("input.word", "good $(day)")
 	b.fill("input.tone", "loud")
 	b.press("Dry run", "This would run on gpu[01-06]", `$MUSTER_INPUT_WORD, loud`)
@@ -141,6 +155,8 @@ func TestADayInTheConsole(t *testing.T) {
 		b.look(strings.ReplaceAll(path[1:], "/", "-"))
 	}
 	b.open("/runs/999", "There is no run 999")
+	b.open("/rnus/1", "There is no page /rnus/1", "Sign out")
+	s.Do(t, "GET", "/rnus/1", nil, "Accept", "*/*").Want(t, 404, `"kind":"not_found"`)
 }
 
 func TestRunOfAThousandHostsStaysLight(t *testing.T) {
@@ -205,6 +221,6 @@ func TestSessionsAreGuarded(t *testing.T) {
 	if status, _ = signIn(url.Values{"username": {site.Username}, "password": {site.Password}}); status != http.StatusTooManyRequests {
 		t.Errorf("after many guesses, the right password gets %d", status)
 	}
-	s.Do(t, "POST", "/sign-in", "username="+site.Username+"&password="+site.Password, "Authorization", "", "X-Real-IP", "127.0.0.7")
+	s.Do(t, "POST", "/sign-in", "username="+site.Username+"&password="+site.Password, "Authorization", "", "X-Real-IP", "127.0.0.6, 127.0.0.7")
 	s.CLI(t, "audit", "--limit", "0", "--json").Want(t, 0, `"from": "127.0.0.7"`, "username or password is wrong")
 }

@@ -6,12 +6,11 @@ package console
 import (
 	"cmp"
 	"context"
-	"crypto/subtle"
 	"embed"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -26,9 +25,8 @@ import (
 var files embed.FS
 
 const (
-	cookieName = "muster_session"
-	policy     = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-	maxForm    = 4 << 20
+	policy  = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	maxForm = 4 << 20
 )
 
 type console struct {
@@ -41,13 +39,23 @@ func Mount(r *handlers.Router) {
 	s := &console{Router: r, pages: newPages()}
 	s.Open(api.Route{Method: http.MethodGet, Path: "/assets/:name", Access: api.Public, Summary: "The console's style sheet, script and icon"}, sendAsset)
 	s.Open(api.Route{Method: http.MethodGet, Path: "/sign-in", Access: api.Public, Summary: "Console: the sign-in page"}, s.framed(s.signInPage))
-	s.Open(api.Route{Method: http.MethodPost, Path: "/sign-in", Access: api.Public, Summary: "Console: sign in"}, s.framed(s.signIn))
+	s.Open(api.Route{Method: http.MethodPost, Path: "/sign-in", Access: api.Public, Summary: "Console: sign in", MaxBody: maxForm}, s.framed(s.signIn))
 	s.post("/sign-out", api.Signed, "sign out", s.signOut)
 	s.runRoutes()
 	s.poolRoutes()
 	s.taskRoutes()
 	s.triggerRoutes()
 	s.listRoutes()
+	r.NoSuchPage = s.framed(s.noSuchPage)
+}
+
+// noSuchPage runs after the request's own context has ended.
+func (s *console) noSuchPage(v *visit) error {
+	var cancel context.CancelFunc
+	v.ctx, cancel = context.WithTimeout(context.WithoutCancel(v.ctx), time.Second)
+	defer cancel()
+	_ = s.identify(v) // only to show the navigation
+	return refusal.NotFound.Errorf("There is no page %.200s.", v.c.Path())
 }
 
 // visit is one request.
@@ -113,14 +121,17 @@ func (s *console) route(route api.Route, handle func(*visit) error) {
 }
 
 // framed gives a handler its headers and form, and shows its error as a page.
+// Whatever goes wrong, a task that was typed comes back with it.
 func (s *console) framed(handle func(*visit) error) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		c.Set(fiber.HeaderContentSecurityPolicy, policy)
 		c.Set(fiber.HeaderReferrerPolicy, "same-origin")
 		v := &visit{c: c, ctx: c.UserContext()}
 		err := handlers.SameOrigin(c)
-		if err == nil {
+		if err == nil && c.Method() == http.MethodPost {
 			v.form, _ = url.ParseQuery(string(c.BodyRaw())) // browsers send well-formed ones
+		}
+		if err == nil {
 			err = handle(v)
 		}
 		if err == nil {
@@ -132,92 +143,11 @@ func (s *console) framed(handle func(*visit) error) fiber.Handler {
 		if v.caller.ID == "" && (explained.Kind == refusal.Unauthenticated || explained.Kind == refusal.TooMany) {
 			return s.askToSignIn(v, explained.Text)
 		}
+		if draft := v.draft(); draft != nil {
+			return s.showDraft(v, draft, explained.Text)
+		}
 		return render(s, v, "error", "That did not work", explained.Text)
 	}
-}
-
-// identify finds the caller from the session cookie, or else the Authorization header.
-func (s *console) identify(v *visit) (err error) {
-	cookie := v.c.Cookies(cookieName)
-	switch {
-	case v.c.Get(fiber.HeaderAuthorization) != "":
-		v.caller, err = s.AuthenticateHeader(v.c)
-		return err
-	case cookie == "":
-		return refusal.Unauthenticated.Errorf("")
-	}
-	proof, err := s.Ops.SessionProof(v.ctx, cookie)
-	if err != nil {
-		return err
-	}
-	proof.From = v.c.IP()
-	if v.caller, err = s.Ops.Authenticate(v.ctx, proof); err != nil {
-		return err
-	}
-	v.caller.Via, v.csrf = "console", store.HashToken("csrf "+cookie)
-	if v.c.Method() == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.form.Get("csrf")), []byte(v.csrf)) != 1 {
-		return refusal.Forbidden.Errorf("That form is from an earlier sign-in or another site, so nothing was done. Reload the page and try again.")
-	}
-	return nil
-}
-
-type signInForm struct{ Problem, Next string }
-
-func (s *console) signInPage(v *visit) error { return s.askToSignIn(v, "") }
-
-func (s *console) askToSignIn(v *visit, problem string) error {
-	next := v.form.Get("next")
-	if v.c.Method() == http.MethodGet && v.c.Path() != "/sign-in" {
-		next = v.c.OriginalURL()
-	}
-	return render(s, v, "sign-in", "Sign in", signInForm{Problem: problem, Next: next})
-}
-
-func (s *console) signIn(v *visit) error {
-	proof := ops.Proof{Username: strings.TrimSpace(v.form.Get("username")), Password: v.form.Get("password")}
-	if token := strings.TrimSpace(v.form.Get("token")); token != "" {
-		proof = ops.Proof{Token: token}
-	}
-	if proof == (ops.Proof{}) {
-		return refusal.Unauthenticated.Errorf("Give a username and password, or an API token.")
-	}
-	caller, err := s.Authenticate(v.c, proof)
-	if refusal.Is(err, refusal.Unauthenticated) {
-		return s.Ops.SignInRefused(v.ctx, v.c.IP(), err)
-	} else if err != nil {
-		return err
-	}
-	caller.Via = "console"
-	cookie, err := s.Ops.SignIn(v.ctx, caller, proof)
-	if err != nil {
-		return err
-	}
-	s.setCookie(v, cookie, int(ops.SessionLife.Seconds()))
-	return v.goTo(ownPath(v.form.Get("next")))
-}
-
-// ownPath returns a place on this server, whatever the link said.
-func ownPath(link string) string {
-	parsed, err := url.Parse(link)
-	if err != nil {
-		return "/"
-	}
-	return (&url.URL{Path: "/" + strings.TrimLeft(parsed.Path, `/\`), RawQuery: parsed.Query().Encode()}).String()
-}
-
-func (s *console) signOut(v *visit) error {
-	if err := s.Ops.SignOut(v.ctx, v.c.Cookies(cookieName)); err != nil {
-		return err
-	}
-	s.setCookie(v, "", -1)
-	return v.goTo("/sign-in")
-}
-
-func (s *console) setCookie(v *visit, value string, maxAge int) {
-	// The browser's own word on how it came counts first, since a proxy may have ended TLS.
-	secure := v.c.Secure() || strings.HasPrefix(cmp.Or(v.c.Get("Origin"), s.Config.PublicURL), "https:")
-	cookie := http.Cookie{Name: cookieName, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode}
-	v.c.Set(fiber.HeaderSetCookie, cookie.String())
 }
 
 var assetTypes = map[string]string{"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}

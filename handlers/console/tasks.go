@@ -1,12 +1,14 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -113,21 +115,33 @@ func (s *console) editor(v *visit) error {
 	return render(s, v, "editor", "Edit a task", page)
 }
 
-// saveTask shows the editor again, with everything typed, if the task is not stored.
-func (s *console) saveTask(v *visit) error {
-	unix := strings.NewReplacer("\r\n", "\n") // as browsers send every text area
-	page := editorPage{TaskRequest: ops.TaskRequest{
-		Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: unix.Replace(v.form.Get("template")), Values: unix.Replace(v.form.Get("values")),
-	}}
-	page.Replaces = v.form.Get("replaces")
-	other, err := s.Ops.GetTask(v.ctx, v.caller, page.Named)
-	if err == nil && !other.BuiltIn && page.Name != page.Replaces && v.caller.Is(store.Admin) {
-		err = refusal.Conflict.Errorf("There is a task named %s already. Choose another name, or edit that task.", page.Name)
-	} else if _, err = s.Ops.PutTask(v.ctx, v.caller, page.TaskRequest); err == nil {
-		return v.goTo("/tasks/" + url.PathEscape(page.Name))
+// draft returns what the editor's form holds, or nil for any other form.
+func (v *visit) draft() *editorPage {
+	if !v.form.Has("template") {
+		return nil
 	}
-	explained := s.Explain(err)
-	v.c.Status(explained.Status())
-	page.Problems = strings.Split(explained.Text, "\n")
-	return render(s, v, "editor", "Edit a task", page)
+	// Browsers send every line end as CRLF.
+	template, values := strictyaml.Normalize(v.form.Get("template")), strictyaml.Normalize(v.form.Get("values"))
+	return &editorPage{
+		TaskRequest: ops.TaskRequest{Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: template, Values: values},
+		Replaces:    v.form.Get("replaces"),
+	}
+}
+
+// showDraft shows the editor again, with everything typed and why it is not stored.
+func (s *console) showDraft(v *visit, draft *editorPage, why string) error {
+	// While the store is down the session is not known, and its token is still good.
+	v.csrf = cmp.Or(v.csrf, v.form.Get("csrf"))
+	draft.Problems = strings.Split(why, "\n")
+	return render(s, v, "editor", "Edit a task", draft)
+}
+
+func (s *console) saveTask(v *visit) error {
+	draft := cmp.Or(v.draft(), &editorPage{})
+	other, err := s.Ops.GetTask(v.ctx, v.caller, draft.Named)
+	if err == nil && !other.BuiltIn && draft.Name != draft.Replaces && v.caller.Is(store.Admin) {
+		return refusal.Conflict.Errorf("There is a task named %s already. Choose another name, or edit that task.", draft.Name)
+	}
+	_, err = s.Ops.PutTask(v.ctx, v.caller, draft.TaskRequest)
+	return v.then("/tasks/"+url.PathEscape(draft.Name), err)
 }
