@@ -34,6 +34,9 @@ func (e *Engine) dispatch(ctx context.Context, now time.Time) (wake time.Time, e
 	for i := range runs {
 		run := &runs[i]
 		obstacle := locks.join(run)
+		if e.only != nil && !e.only(run) {
+			continue
+		}
 		if run.Epoch == 0 && !run.StartBy.IsZero() {
 			if !now.Before(run.StartBy) {
 				err = errors.Join(err, e.dropLate(ctx, run.ID))

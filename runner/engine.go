@@ -52,6 +52,9 @@ type Options struct {
 	ApprovalTTL time.Duration
 	// Observer may be nil.
 	Observer Observer
+	// Only, if set, chooses the runs to work on. The others keep their place in
+	// line. Announce store.TopicLine when its answer changes.
+	Only func(*store.Run) bool
 }
 
 // Engine works on the runs of one store. Any number of engines may share one.
@@ -62,6 +65,7 @@ type Engine struct {
 	log         *slog.Logger
 	observer    Observer
 	approvalTTL time.Duration
+	only        func(*store.Run) bool
 	replica     string
 
 	paused     atomic.Bool
@@ -87,7 +91,7 @@ func New(o Options) *Engine {
 	}
 	return &Engine{
 		store: o.Store, fleet: o.Fleet, kinds: o.Kinds, log: o.Log, observer: o.Observer, approvalTTL: o.ApprovalTTL,
-		replica: rand.Text()[:12], active: map[int64]*claim{},
+		only: o.Only, replica: rand.Text()[:12], active: map[int64]*claim{},
 	}
 }
 

@@ -39,7 +39,7 @@ func TestHostsOnRealMachines(t *testing.T) {
 		ok(t, s, "host add box --wait --key "+l.KeyFile+" --address "+one.Address)
 		ok(t, s, "host add box --wait --group other --address "+one.Address, "Replaced:")
 		ok(t, s, "host add box --address "+two.Address, "login and pinned key were dropped", "no login for box")
-		if got := host(t, s, "box"); len(got.HostKeys) > 0 || got.Facts.CPUs > 0 || len(got.Groups) > 0 {
+		if got := host(t, s, "box"); len(got.HostKeys) > 0 || got.Facts.CPUs > 0 || !cmp.Equal(got.Groups, []string{"other"}) {
 			t.Fatalf("got %+v", got)
 		}
 		exits(t, s, 1, "exec box -- true", "no key or password")
@@ -47,6 +47,25 @@ func TestHostsOnRealMachines(t *testing.T) {
 		ok(t, s, "exec box -- hostname", two.Name)
 		ok(t, s, "host add box --port 2222 --address "+two.Address, "were dropped")
 		ok(t, s, "audit --host box", "host.put", "host.edit")
+	})
+
+	t.Run("flags change only what they name, and a file replaces the host", func(t *testing.T) {
+		ok(t, s, "host add far --user alice --key "+l.KeyFile+" --jump node1 --group a --label rack=1 --describe note --wait --address "+two.Address)
+		ok(t, s, "host add far --wait --key "+l.KeyFile)
+		if got := host(t, s, "far"); !cmp.Equal(got.Groups, []string{"a"}) || got.Labels["rack"] != "1" || got.Describe != "note" {
+			t.Fatalf("got %+v", got)
+		}
+		ok(t, s, "exec far -- echo $USER from $SSH_CLIENT", "alice from "+one.Address+" ")
+		ok(t, s, "host add --wait -f "+write(t, s.Home, "far.yaml", "- {hostname: far, address: "+two.Address+"}"))
+		if got := host(t, s, "far"); len(got.Groups)+len(got.Labels) > 0 || got.Jump != "" {
+			t.Fatalf("got %+v", got)
+		}
+		ok(t, s, "host delete far")
+	})
+
+	t.Run("exec keeps a quoted word whole", func(t *testing.T) {
+		s.CLI(t, "exec", "node1", "--", "printf", "[%s]", "my file", "", "&&", "echo", "$USER").Want(t, 0, "[my file][]root")
+		exits(t, s, 2, "exec node1 --timeout 30 -- true", `The timeout "30" is not a duration`)
 	})
 
 	t.Run("a certificate, its key's passphrase and sudo's password come from files", func(t *testing.T) {

@@ -175,8 +175,12 @@ func TestRunsFromTheCommandLine(t *testing.T) {
 	})
 
 	t.Run("with no server a task file runs, and an interrupt cancels it", func(t *testing.T) {
+		ok(t, s, "host add spare --credential lab --wait --address "+one.Address)
+		ok(t, s, "pause")
+		left := ok(t, s, "exec spare -d -- touch /tmp/left")
 		s.Stop(t)
 		alone := func(args ...string) *exec.Cmd { return site.Command(t, s.Home, args...) }
+		site.Finish(t, alone("--local", "resume")).Want(t, 0)
 		write(t, s.Home, "alone.yaml", site.Task("", site.Stage("alone", "nodes", "echo {{ .who }} > /tmp/alone")))
 		site.Finish(t, alone("run", "./alone.yaml", "-f", "values.yaml")).Want(t, 0, "3 succeeded")
 		if got := one.ReadFile(t, "/tmp/alone"); got != "1.10\n" {
@@ -188,5 +192,10 @@ func TestRunsFromTheCommandLine(t *testing.T) {
 		one.WaitFor(t, "test -e /tmp/alone2.started")
 		must(t, cmd.Process.Signal(os.Interrupt))
 		wait().Want(t, 7, "cancelled")
+
+		if one.Exists(t, "/tmp/left") {
+			t.Fatal("a command carried on a run that it was not asked about")
+		}
+		site.Finish(t, alone("--local", "watch", left)).Want(t, 0, "1 succeeded")
 	})
 }

@@ -33,11 +33,17 @@ func TestCommandsFindTheServerOnTheirMachine(t *testing.T) {
 	in(t, s.Home, s.Home, "whoami", "MUSTER_URL="+s.URL+"/").Want(t, 0, "local:admin")
 	in(t, s.Home, s.Home, "whoami", "MUSTER_TOKEN="+ok(t, s, "token create me")).Want(t, 0, "token:me")
 	in(t, s.Home, s.Home, "doctor").Want(t, 0, "ok       store", "warning  hosts")
+	s.Configure(t, "pools: [half typed")
+	in(t, s.Home, s.Home, "whoami").Want(t, 0, s.URL)
 
 	if os.Geteuid() == 0 {
-		must(t, os.Chown(s.DataDir, 4242, 4242))
-		in(t, elsewhere, s.Home, "whoami").Want(t, 3, "another user")
-		must(t, os.Chown(s.DataDir, 0, 0))
+		bare := t.TempDir()
+		must(t, os.Symlink(s.DataDir, filepath.Join(bare, "data")))
+		for folder, planted := range map[string]string{bare: "data", s.Home: "muster.yaml"} {
+			must(t, os.Lchown(filepath.Join(folder, planted), 4242, 4242))
+			in(t, elsewhere, folder, "whoami").Want(t, 3, "./"+planted+" belongs to another user")
+			must(t, os.Lchown(filepath.Join(folder, planted), 0, 0))
+		}
 	}
 
 	// The admin token goes neither to another address nor to a dead server's.
@@ -64,6 +70,16 @@ func TestMistypedCommandsFailAndLeaveNothing(t *testing.T) {
 	if left, _ := os.ReadDir(home); len(left) > 0 {
 		t.Fatalf("%v was left behind", left)
 	}
+}
+
+func TestAConfigNamesTheSameStoreFromAnyFolder(t *testing.T) {
+	home, elsewhere := t.TempDir(), t.TempDir()
+	config := write(t, home, "muster.yaml", "dataDir: kept\n")
+	in(t, home, home, "--local host add only --address 127.0.0.1 --skip-facts").Want(t, 0)
+	in(t, home, elsewhere, "--local hosts --config "+config).Want(t, 0, "only")
+	write(t, home, "muster.yaml", "dataDir: kept\ngitlab: {secret: '${ONLY_THE_SERVER_HAS_IT}'}\n")
+	in(t, home, home, "backup copy").Want(t, 0, "kept/muster.db")
+	in(t, home, home, "serve").Want(t, 2, "ONLY_THE_SERVER_HAS_IT")
 }
 
 func TestStarterConfigIsValidWithEverySectionTurnedOn(t *testing.T) {

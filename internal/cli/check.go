@@ -27,24 +27,24 @@ var starterConfig string
 // taskKey matches a key that only a task has.
 var taskKey = regexp.MustCompile(`(?im)^[^#\n]*\b(taskName|executionList|stage)["']?\s*:`)
 
+// fileReport is what check and init print under --json.
+type fileReport struct {
+	File string `json:"file"`
+	Kind string `json:"kind"`
+}
+
 func (a *app) checkCommand() *cobra.Command {
 	var values string
 	cmd := &cobra.Command{
 		Use: "check [FILE]", Short: "Find the mistakes in a task or a config file, with no server", Args: cobra.MaximumNArgs(1),
 		Example: "  muster check patch.yaml -f values.yaml\n  muster check muster.yaml",
 		RunE: func(_ *cobra.Command, args []string) error {
-			path := a.configFile
-			if len(args) > 0 {
-				path = args[0]
-			}
-			if path == "" {
-				return refusal.Invalid.Errorf("Name the task or config file to check.")
-			}
+			path := cmp.Or(strings.Join(args, ""), a.configFile, defaultConfig)
 			kind, err := a.check(path, values)
 			if err != nil {
 				return err
 			}
-			return a.print(map[string]string{"file": path, "kind": kind}, func() { a.say("%s is a valid %s.", path, kind) })
+			return a.print(fileReport{File: path, Kind: kind}, func() { a.say("%s is a valid %s.", path, kind) })
 		},
 	}
 	cmd.Flags().StringVarP(&values, "values", "f", "", "the task's values `file`")
@@ -81,7 +81,7 @@ func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "init [FILE]", Short: "Write a commented starter config (default muster.yaml)", Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			path := cmp.Or(strings.Join(args, ""), a.configFile, "muster.yaml")
+			path := cmp.Or(strings.Join(args, ""), a.configFile, defaultConfig)
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 			if errors.Is(err, fs.ErrExist) {
 				return refusal.Conflict.Errorf("%s already exists and was left as it is. Name another file.", path)
@@ -92,7 +92,7 @@ func (a *app) initCommand() *cobra.Command {
 			if err := errors.Join(err, file.Close()); err != nil {
 				return fmt.Errorf("write the config: %w", err)
 			}
-			return a.print(map[string]string{"file": path}, func() { a.say("Wrote %s. Edit it, then run: muster serve --config %[1]s", path) })
+			return a.print(fileReport{File: path, Kind: "config"}, func() { a.say("Wrote %s. Edit it, then run: muster serve --config %[1]s", path) })
 		},
 	}
 }

@@ -30,9 +30,9 @@ type app struct {
 	// detach is set by the flag that starter adds.
 	detach bool
 
-	// client and stopPrivate are set by connect.
-	client      *api.Client
-	stopPrivate func() error
+	// client is set by connect, and so is private if the command serves itself.
+	client  *api.Client
+	private *privateServer
 }
 
 // Run runs the command that args name and returns its exit code.
@@ -76,7 +76,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print JSON")
-	flags.StringVar(&a.configFile, "config", os.Getenv("MUSTER_CONFIG"), "the server's config `file` (or set MUSTER_CONFIG)")
+	flags.StringVar(&a.configFile, "config", os.Getenv("MUSTER_CONFIG"), "the server's config `file` (default: MUSTER_CONFIG, else ./muster.yaml if it exists)")
 	flags.BoolVar(&a.local, "local", false, "work on the store directly, with no server running")
 	a.allowGslaveStart(root)
 	markUsageErrors(root)
@@ -137,7 +137,9 @@ func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version of this binary",
 		RunE: func(*cobra.Command, []string) error {
-			return a.print(map[string]string{"version": a.version}, func() { fmt.Fprintln(a.out, "muster", a.version) })
+			return a.print(struct {
+				Version string `json:"version"`
+			}{a.version}, func() { fmt.Fprintln(a.out, "muster", a.version) })
 		},
 	}
 }

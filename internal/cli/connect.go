@@ -48,30 +48,43 @@ func (a *app) connect(ctx context.Context) (_ *api.Client, err error) {
 	return a.client, err
 }
 
-// findServer looks for a live server in the data folder that --config names or,
-// without one, in the usual places. --local means this folder's store and no other.
+// configPath returns the config that --config or MUSTER_CONFIG names, or else
+// the one that `muster init` left in this folder. It is empty if there is none.
+func (a *app) configPath() (string, error) {
+	if _, err := os.Lstat(defaultConfig); a.configFile != "" || err != nil {
+		return a.configFile, nil
+	}
+	return defaultConfig, checkOwner(defaultConfig)
+}
+
+// loadConfig reads the config with one of the loaders of package config.
+func loadConfig[T any](a *app, load func(path string) (T, error)) (loaded T, err error) {
+	path, err := a.configPath()
+	if err != nil {
+		return loaded, err
+	}
+	return load(path)
+}
+
+// findServer looks for a live server in the config's data folder and, unless
+// --config or --local insists on that one, in the other usual places.
 func (a *app) findServer() (localServer, error) {
-	places := []string{defaultDataDir, lastServerLink(), systemDataDir}
-	if a.configFile != "" {
-		dataDir, err := config.DataDirOf(a.configFile)
-		if err != nil {
-			return localServer{}, err
-		}
-		places = []string{dataDir}
+	dataDir, err := loadConfig(a, config.DataDirOf)
+	if refusal.Is(err, refusal.Invalid) && a.configFile == "" && !a.local {
+		dataDir = config.DefaultDataDir // a config that is being edited must not stand in the way of `muster pause`
+	} else if err != nil {
+		return localServer{}, err
 	}
-	for _, dataDir := range places {
-		if dataDir == "" {
-			continue
-		}
-		found, err := serverIn(dataDir)
-		if err == nil && a.configFile == "" && dataDir == defaultDataDir {
-			err = checkOwner(dataDir)
-		}
-		if a.local || !errors.Is(err, errNoServer) {
-			return found, err
+	found, err := serverIn(dataDir)
+	if err == nil && a.configFile == "" && dataDir == config.DefaultDataDir {
+		err = checkOwner(dataDir)
+	}
+	for _, other := range []string{lastServerLink(), systemDataDir} {
+		if errors.Is(err, errNoServer) && !a.local && a.configFile == "" && other != "" {
+			found, err = serverIn(other)
 		}
 	}
-	return localServer{}, errNoServer
+	return found, err
 }
 
 // serverless reports whether there is no server to talk to.
@@ -86,36 +99,48 @@ func (a *app) localIfNoServer() error {
 	if a.local || !a.serverless() {
 		return nil
 	}
-	if _, err := os.Stat(filepath.Join(defaultDataDir, server.AdminTokenFile)); err != nil && a.configFile == "" {
+	path, err := a.configPath()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(config.DefaultDataDir, server.AdminTokenFile)); err != nil && path == "" {
 		return refusal.Unavailable.Errorf("No server is running, and there is no store in ./data to take hosts from. Make one with `muster --local host add`, or name another with --config.")
 	}
 	a.local = true
 	return nil
 }
 
+// privateServer is the server inside a command.
+type privateServer struct {
+	// carry takes the number of an earlier run that is to go on.
+	carry chan<- int64
+	stop  func() error
+}
+
 // startPrivate serves the store from this process until disconnect, so that a
 // command means the same with and without a server.
 func (a *app) startPrivate(ctx context.Context) (*api.Client, error) {
-	cfg, err := config.Load(a.configFile)
+	cfg, err := loadConfig(a, config.Load)
 	if err != nil {
 		return nil, err
 	}
 	// It outlives an interrupt, so that the command can still cancel its run.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ready, ended := make(chan [2]string, 1), make(chan error, 1)
+	carry := make(chan int64, 1)
 	go func() {
 		ended <- server.Run(serving, server.Options{
-			Config: cfg, Version: a.version, Private: true,
+			Config: cfg, Version: a.version, Private: true, Carry: carry,
 			Log:   slog.New(slog.NewTextHandler(a.errs, &slog.HandlerOptions{Level: slog.LevelError})),
 			Ready: func(url, token string) { ready <- [2]string{url, token} },
 		})
 	}()
 	select {
 	case at := <-ready:
-		a.stopPrivate = func() error {
+		a.private = &privateServer{carry: carry, stop: func() error {
 			stop()
 			return <-ended
-		}
+		}}
 		return api.NewClient(at[0], at[1], nil)
 	case err := <-ended:
 		stop()
@@ -127,8 +152,8 @@ func (a *app) disconnect() error {
 	if a.client != nil {
 		a.client.Close()
 	}
-	if a.stopPrivate != nil {
-		return a.stopPrivate()
+	if a.private != nil {
+		return a.private.stop()
 	}
 	return nil
 }

@@ -187,6 +187,8 @@ func elapsed(run store.Run) string {
 		return ""
 	case run.Finished.IsZero():
 		return max(0, time.Since(run.Started)).Round(time.Second).String()
+	case run.Finished.Sub(run.Started) < time.Second:
+		return run.Finished.Sub(run.Started).Round(time.Millisecond).String()
 	default:
 		return run.Finished.Sub(run.Started).Round(100 * time.Millisecond).String()
 	}

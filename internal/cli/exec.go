@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/shell"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -17,7 +19,7 @@ func (a *app) execCommand() *cobra.Command {
 	var req ops.ExecRequest
 	cmd := a.starter(&cobra.Command{
 		Use: "exec TARGET -- COMMAND...", Short: "Run one command on hosts, and fold identical output",
-		Long:    "Run one command on hosts, and fold identical output. As with ssh, the words of\nthe command are joined by spaces and given to the host's login shell.",
+		Long:    "Run one command on hosts, and fold identical output. The host's login shell reads\nthe command. Of several words, one that holds a space stays one word.",
 		Example: "  muster exec gpu -- uname -r\n  muster exec 'gpu[01-16],!gpu07' --sudo -- 'dmesg | tail -n 3'",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash < 1 || dash == len(args) {
@@ -27,7 +29,7 @@ func (a *app) execCommand() *cobra.Command {
 		},
 		ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			req.Hosts, req.Command = args[:cmd.ArgsLenAtDash()], strings.Join(args[cmd.ArgsLenAtDash():], " ")
+			req.Hosts, req.Command = args[:cmd.ArgsLenAtDash()], commandLine(args[cmd.ArgsLenAtDash():])
 			run, err := launch(cmd.Context(), a, api.Exec, req)
 			if err != nil || a.detach {
 				return err
@@ -47,6 +49,18 @@ func (a *app) execCommand() *cobra.Command {
 	cmd.Flags().StringVar(&req.Timeout, "timeout", "", "stop it after this `duration`, such as 90s (default 1h)")
 	onceFlag(cmd, &req.Once)
 	return cmd
+}
+
+// commandLine joins words for a shell, as ssh does. Unlike ssh it does not let
+// `rm "my file"` become two names.
+func commandLine(words []string) string {
+	line := slices.Clone(words)
+	for i, word := range words {
+		if len(words) > 1 && (word == "" || strings.ContainsAny(word, " \t\n")) {
+			line[i] = shell.Quote(word)
+		}
+	}
+	return strings.Join(line, " ")
 }
 
 // execResult is the hosts on which a command ended the same way.

@@ -44,7 +44,7 @@ func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, sto
 	if _, err := a.connect(ctx); err != nil {
 		return store.Run{}, err
 	}
-	if a.detach && a.stopPrivate != nil {
+	if a.detach && a.private != nil {
 		return store.Run{}, refusal.Invalid.Errorf("With no server, nothing would carry the run on. Leave out --detach, or start `muster serve`.")
 	}
 	run, err := call(ctx, a, endpoint, req)
@@ -149,6 +149,9 @@ type tracker struct {
 func (t *tracker) track(ctx context.Context) error {
 	detail, err := call(ctx, t.app, api.GetRun, t.id)
 	if err == nil {
+		if t.private != nil {
+			t.private.carry <- t.id.ID
+		}
 		t.run, t.board = detail.Run, progress.New(detail.Plan.Stages)
 		if t.showOn != nil && !t.json {
 			t.display = newDisplay(t.showOn, t.board)
@@ -158,7 +161,7 @@ func (t *tracker) track(ctx context.Context) error {
 	switch {
 	case err == nil || refusal.Is(err, refusal.NotFound):
 		return err
-	case ctx.Err() == nil || t.stopPrivate == nil || t.board == nil:
+	case ctx.Err() == nil || t.private == nil || t.board == nil:
 		t.remark("No longer watching. Run %d is not affected: see `muster watch %[1]d` and `muster cancel %[1]d`.", t.id.ID)
 		return err
 	}

@@ -22,7 +22,7 @@ func (a *app) hostAddCommand() *cobra.Command {
 		skipFacts, wait bool
 	)
 	cmd := &cobra.Command{
-		Use: "add NAME... | -f FILE", Short: "Add hosts, or replace those of the same name", Args: cobra.ArbitraryArgs,
+		Use: "add NAME... | -f FILE", Short: "Add hosts, or change those of the same name", Args: cobra.ArbitraryArgs,
 		Example: "  muster host add login1.example.org --user ops --key ~/.ssh/id_ed25519\n" +
 			"  muster host add 'gpu[01-16]' --address '192.0.2.[101-116]' --group gpu --credential fleet\n" +
 			"  muster host add -f hosts.yaml",
@@ -30,7 +30,7 @@ func (a *app) hostAddCommand() *cobra.Command {
 			if (file == "") == (len(args) == 0) {
 				return refusal.Invalid.Errorf("Give either host names or -f FILE. See `muster host add --help`.")
 			}
-			req := ops.HostsRequest{SkipFacts: skipFacts}
+			req := ops.HostsRequest{SkipFacts: skipFacts, Merge: file == ""}
 			if file != "" {
 				req.Hosts, err = a.readHosts(file)
 			} else if spec.Labels, err = pairs(labels); err == nil {
@@ -92,7 +92,7 @@ func (a *app) addHosts(ctx context.Context, req ops.HostsRequest, wait bool) err
 		return exitFailed // a note has said why
 	case stored.FactsRun == 0:
 		return nil
-	case !wait && a.stopPrivate == nil:
+	case !wait && a.private == nil:
 		a.remark("Run %d is logging in to gather facts. See `muster watch %[1]d`.", stored.FactsRun)
 		return nil
 	}

@@ -42,7 +42,7 @@ func gslaveSource(from string) (ops.GslaveImportRequest, error) {
 	if from == "" || strings.Contains(from, "://") {
 		return ops.GslaveImportRequest{URI: from}, nil
 	}
-	cfg, err := config.Load(from)
+	cfg, err := config.LoadStore(from)
 	if err != nil {
 		return ops.GslaveImportRequest{}, err
 	}

@@ -30,10 +30,11 @@ const (
 	certificateLink = "server.crt"
 )
 
-// The data folders of a server started with no config, and of the packaged one.
 const (
-	defaultDataDir = "data"
-	systemDataDir  = "/var/lib/muster"
+	// defaultConfig is what `muster init` writes.
+	defaultConfig = "muster.yaml"
+	// systemDataDir is the data folder of the packaged server.
+	systemDataDir = "/var/lib/muster"
 )
 
 // lastServerLink is a link to the data folder of the server that this user
@@ -110,15 +111,15 @@ func serverIn(dataDir string) (localServer, error) {
 	return localServer{dataDir, strings.TrimSpace(string(url))}, nil
 }
 
-// checkOwner refuses a data folder that another user could have put in the
+// checkOwner refuses a config or data folder that another user could have put in the
 // way, as in /tmp, to receive the secrets that a command sends.
-func checkOwner(dataDir string) error {
-	info, err := os.Lstat(dataDir)
+func checkOwner(path string) error {
+	info, err := os.Lstat(path)
 	if err != nil {
 		return err
 	}
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok && owner.Uid != 0 && int(owner.Uid) != os.Geteuid() {
-		return refusal.Forbidden.Errorf("The server in ./%s belongs to another user. If you trust it, name its config with --config, or set MUSTER_URL and MUSTER_TOKEN.", dataDir)
+		return refusal.Forbidden.Errorf("./%s belongs to another user. If you trust it, name the config with --config, or set MUSTER_URL and MUSTER_TOKEN.", path)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-ops/muster/internal/config"
-	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/server"
 )
 
@@ -16,14 +15,14 @@ func (a *app) serveCommand() *cobra.Command {
 	var verbosity int
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the server",
-		Long: "Run the server. With no --config it listens on 127.0.0.1:8000 and keeps its\nstore and admin token in ./data. The log goes to standard error, as JSON under --json.",
+		Long: "Run the server. With no config it listens on 127.0.0.1:8000 and keeps its store\nand admin token in ./data. The log goes to standard error, as JSON under --json.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), verbosity) },
 	}
 	cmd.Flags().IntVarP(&verbosity, "v", "v", 0, "log `level`: above 0 adds debug lines")
 	return cmd
 }
 
-// allowGslaveStart makes `muster --config FILE --v=N`, which is how gslave starts, mean serve.
+// allowGslaveStart makes --config FILE --v=N with no command, which is how gslave starts, mean serve.
 func (a *app) allowGslaveStart(root *cobra.Command) {
 	verbosity := root.Flags().Int("v", 0, "")
 	root.Flag("v").Hidden = true
@@ -36,13 +35,13 @@ func (a *app) allowGslaveStart(root *cobra.Command) {
 }
 
 func (a *app) serve(ctx context.Context, verbosity int) error {
-	cfg, err := config.Load(a.configFile)
+	cfg, err := loadConfig(a, config.Load)
 	if err != nil {
 		return err
 	}
 	level := slog.LevelDebug
-	if verbosity <= 0 && level.UnmarshalText([]byte(cmp.Or(cfg.Log.Level, "info"))) != nil {
-		return refusal.Invalid.Errorf("log.level must be debug, info, warn or error.")
+	if verbosity <= 0 {
+		_ = level.UnmarshalText([]byte(cmp.Or(cfg.Log.Level, "info"))) // Load has checked it
 	}
 	options := &slog.HandlerOptions{Level: level}
 	log := slog.New(slog.NewTextHandler(a.errs, options))

@@ -120,7 +120,7 @@ func (a *app) submitCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch dash := cmd.ArgsLenAtDash(); {
 			case dash == 0 && len(args) > 0:
-				req.Script = strings.Join(args, " ")
+				req.Script = commandLine(args)
 			case dash < 0 && len(args) == 1:
 				if req.Script, err = a.readText(args[0]); err != nil {
 					return err

@@ -4,7 +4,8 @@
 port: 8000
 # Use 0.0.0.0 to accept other machines, with tls or behind a proxy that has it.
 listen: 127.0.0.1
-# The embedded store, its encryption key, the admin token and logs.
+# The embedded store, its encryption key, the admin token and logs. A relative
+# path starts from this file's folder.
 dataDir: ./data
 
 ## The address that links in Slack lead to.

@@ -33,13 +33,13 @@ var (
 	defaultPasswords = []string{"admin", "administrator", "password", "passw0rd", "changeme", "change-me", "secret", "muster", "gslave", "root", "test", "123456", "12345678", "admin123", "1qaz@wsx"}
 )
 
-func (l Login) problems(listen string) []string {
+func (l Login) problems(exposure string) []string {
 	var found complaints
 	found.unless(l.Password == "" || l.Username != "", "username: give one to go with the password")
 	found.unless(l.Username == "" || l.Password != "", "password: give one, or leave the login section out and use API tokens")
 	found.unless(!strings.Contains(l.Username, ":"), "username: HTTP Basic cannot carry a name with a colon")
 	guessable := slices.Contains(defaultPasswords, strings.ToLower(strings.TrimSpace(l.Password))) || l.Password != "" && strings.EqualFold(l.Password, l.Username)
-	found.unless(!guessable || onLoopback(listen), "password: is a default password, which is refused when listening on %s. Choose another, or listen on 127.0.0.1", listen)
+	found.unless(!guessable || exposure == "", "password: is a default password, which is refused when other machines can reach muster (%s). Choose another", exposure)
 	found.unixUser(l.UnixUser)
 	return found
 }

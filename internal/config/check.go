@@ -20,7 +20,7 @@ func (c *Config) settle() []string {
 	found := complaints(c.serverProblems())
 	found.under("database.", c.Database.problems())
 	found.under("proxy.", c.Proxy.problems())
-	found.under("login.", c.Login.problems(c.Listen))
+	found.under("login.", c.Login.problems(c.exposure()))
 	for i := range c.Access {
 		found.under(fmt.Sprintf("access[%d].", i), c.Access[i].problems())
 	}

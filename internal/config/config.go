@@ -3,23 +3,27 @@
 package config
 
 import (
-	"fmt"
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
-	"unicode"
+
+	"gopkg.in/yaml.v3"
 
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
-const defaultDataDir = "data"
+// DefaultDataDir is the data folder of a config that names none.
+const DefaultDataDir = "data"
 
-// Config is the whole file. Every section is optional. Relative paths start
-// from the folder that muster runs in.
+// Config is the whole file. Every section is optional. Load makes relative
+// paths start from the file's folder.
 type Config struct {
 	Port    int    `yaml:"port"`
 	Listen  string `yaml:"listen"`
@@ -51,14 +55,42 @@ type Config struct {
 
 // Load reads a config file. An empty path gives the defaults. The refusal lists
 // every mistake with its line, and quotes no secret.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, nil) }
+
+// LoadStore reads only the keys that say where the store is, so it works
+// without the rest of the server's environment.
+func LoadStore(path string) (*Config, error) {
+	return load(path, []string{"dataDir", "database", "encryptionKey"})
+}
+
+// DataDirOf returns a config file's dataDir, for a command to find the server by.
+func DataDirOf(path string) (string, error) {
+	c, err := load(path, []string{"dataDir"})
+	if err != nil {
+		return "", err
+	}
+	return c.DataDir, nil
+}
+
+// load reads the given top-level keys, or with nil all of them.
+func load(path string, only []string) (*Config, error) {
 	c := &Config{
-		Port: 8000, Listen: "127.0.0.1", DataDir: defaultDataDir,
+		Port: 8000, Listen: "127.0.0.1", DataDir: DefaultDataDir,
 		Retention: Retention{Output: 30 * 24 * time.Hour}, Approvals: Approvals{ExpireAfter: time.Hour}, Facts: Facts{Refresh: time.Hour},
 	}
 	err := read(path, func(doc *strictyaml.Document) {
+		root := doc.Root
+		if only != nil {
+			root = &yaml.Node{Kind: yaml.MappingNode}
+			for _, pair := range doc.Pairs(doc.Root, "") {
+				// A misspelt key stays, to be refused: without it another store would be opened.
+				if slices.Contains(only, pair.Key.Value) || !isKey(pair.Key.Value) {
+					root.Content = append(root.Content, pair.Key, pair.Value)
+				}
+			}
+		}
 		// Values that could not be read would only set off further complaints.
-		if doc.Decode(doc.Root, "", c); len(doc.Problems) > 0 {
+		if doc.Decode(root, "", c); len(doc.Problems) > 0 {
 			return
 		}
 		for _, complaint := range c.settle() {
@@ -68,24 +100,41 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.FilesDir == "" {
-		c.FilesDir = filepath.Join(c.DataDir, "files")
-	}
+	c.anchor(filepath.Dir(path))
+	c.FilesDir = cmp.Or(c.FilesDir, filepath.Join(c.DataDir, "files"))
 	return c, nil
 }
 
-// DataDirOf returns a config file's dataDir. Unlike Load it works without the
-// server's environment, so that a command can find the server.
-func DataDirOf(path string) (string, error) {
-	dataDir := defaultDataDir
-	err := read(path, func(doc *strictyaml.Document) {
-		for _, pair := range doc.Pairs(doc.Root, "") {
-			if pair.Key.Value == "dataDir" {
-				doc.Decode(pair.Value, "dataDir", &dataDir)
+func isKey(key string) bool {
+	return slices.ContainsFunc(reflect.VisibleFields(reflect.TypeFor[Config]()), func(f reflect.StructField) bool { return f.Tag.Get("yaml") == key })
+}
+
+// anchor makes each relative path on muster's machine start from folder, so that
+// a config names the same store wherever muster is started.
+func (c *Config) anchor(folder string) {
+	anchor := func(paths ...*string) {
+		for _, path := range paths {
+			if *path != "" && !filepath.IsAbs(*path) {
+				*path = filepath.Join(folder, *path)
 			}
 		}
-	})
-	return dataDir, err
+	}
+	anchor(&c.DataDir, &c.FilesDir, &c.TLS.Cert, &c.TLS.Key, &c.SSH.KeysDir)
+	for i := range c.SSH.KnownHosts {
+		anchor(&c.SSH.KnownHosts[i])
+	}
+	if c.Salt != nil && c.Salt.API != nil {
+		anchor(&c.Salt.API.CAFile)
+	}
+	for _, cluster := range c.Clusters {
+		if cluster.Slurmrestd != nil {
+			anchor(&cluster.Slurmrestd.JWTKeyFile)
+		}
+	}
+	for name, cluster := range c.Kubernetes {
+		anchor(&cluster.Kubeconfig)
+		c.Kubernetes[name] = cluster
+	}
 }
 
 func read(path string, decode func(*strictyaml.Document)) error {
@@ -110,28 +159,6 @@ func read(path string, decode func(*strictyaml.Document)) error {
 		return refused.Kind.Errorf("%s:\n%w", path, err)
 	}
 	return err
-}
-
-var variable = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
-
-// fromEnvironment replaces ${NAME} in a value of one word. A value with spaces
-// is a command, in which ${NAME} is for the shell that runs it.
-func fromEnvironment(value string) (expanded string, err error) {
-	if strings.ContainsFunc(strings.TrimSpace(value), unicode.IsSpace) {
-		return value, nil
-	}
-	if variable.MatchString(value) {
-		value = strings.TrimSpace(value)
-	}
-	return variable.ReplaceAllStringFunc(value, func(reference string) string {
-		name := reference[2 : len(reference)-1]
-		// A secret read from a file usually ends in a newline.
-		text := strings.TrimRight(os.Getenv(name), "\r\n")
-		if text == "" {
-			err = fmt.Errorf("the environment variable %s is not set, or is empty. Set it, or remove this setting", name)
-		}
-		return text
-	}), err
 }
 
 var leadingKey = regexp.MustCompile(`^[^\s:]+`)

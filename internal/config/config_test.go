@@ -20,7 +20,7 @@ func write(t *testing.T, text string) string {
 	return path
 }
 
-func load(t *testing.T, text string) *Config {
+func mustLoad(t *testing.T, text string) *Config {
 	t.Helper()
 	c, err := Load(write(t, text))
 	if err != nil {
@@ -48,15 +48,15 @@ login:
 
 func TestGslavesConfigLoadsAsItIs(t *testing.T) {
 	want := Mongo{URI: "mongodb://db.example.org:27017", Database: "mncet", Username: "myUserAdmin", Password: "1qaz@WSX"}
-	if got, ok := load(t, "\ufeff"+strings.ReplaceAll(gslaveConfig, "\n", "\r\n")).Mongo(); !ok || got != want {
+	if got, ok := mustLoad(t, "\ufeff"+strings.ReplaceAll(gslaveConfig, "\n", "\r\n")).Mongo(); !ok || got != want {
 		t.Errorf("got %+v", got)
 	}
 	want.URI = "mongodb://other.example.org:27018"
-	if got, _ := load(t, strings.Replace(gslaveConfig, "mongodb://db.example.org:27017", "", 1)).Mongo(); got != want {
+	if got, _ := mustLoad(t, strings.Replace(gslaveConfig, "mongodb://db.example.org:27017", "", 1)).Mongo(); got != want {
 		t.Errorf("without connPath: %+v", got)
 	}
 	for uri, name := range map[string]string{"mongodb://a,b/site?replicaSet=x": "site", "mongodb://u:p@a/admin": "muster", "mongodb+srv://a": "muster"} {
-		if got, _ := load(t, "database:\n  connPath: "+uri).Mongo(); got.Database != name {
+		if got, _ := mustLoad(t, "database:\n  connPath: "+uri).Mongo(); got.Database != name {
 			t.Errorf("%s uses the database %s", uri, got.Database)
 		}
 	}
@@ -67,15 +67,17 @@ func TestEmptyFileGivesTheDefaults(t *testing.T) {
 	if _, shared := defaults.Mongo(); err != nil || shared || defaults.Listen != "127.0.0.1" || defaults.FilesDir != "data/files" {
 		t.Fatalf("got %+v, %v", defaults, err)
 	}
-	if diff := cmp.Diff(defaults, load(t, "# nothing\nslack:\nhooks:\n")); diff != "" {
-		t.Error(diff)
+	t.Chdir(filepath.Dir(write(t, "# nothing\nslack:\nhooks:\n")))
+	empty, err := Load("muster.yaml")
+	if diff := cmp.Diff(defaults, empty); err != nil || diff != "" {
+		t.Error(err, diff)
 	}
 }
 
 func TestValuesComeFromTheEnvironmentAsText(t *testing.T) {
 	t.Setenv("WORD", "a: #b ${WORD}\n")
 	t.Setenv("NUMBER", "9000")
-	c := load(t, `port: ${NUMBER}
+	c := mustLoad(t, `port: ${NUMBER}
 dataDir: /srv/${NUMBER}
 login: {username: admin, password: "${WORD}"}
 clusters: {main: {controller: ctl, commandPrefix: "env A=${UNSET}"}}
@@ -85,6 +87,48 @@ clusters: {main: {controller: ctl, commandPrefix: "env A=${UNSET}"}}
 	}
 	if dir, err := DataDirOf(write(t, "encryptionKey: ${UNSET}\ndataDir: /srv/${NUMBER}")); dir != "/srv/9000" || err != nil {
 		t.Errorf("DataDirOf = %q, %v", dir, err)
+	}
+}
+
+func TestOnlyCommandsKeepTheirVariables(t *testing.T) {
+	t.Setenv("WORD", "ours")
+	c := mustLoad(t, `login: {username: ann, password: "two ${WORD} words"}
+clusters: {main: {controller: ctl, commandPrefix: "${WORD}"}}
+pools: {gpu: {cluster: main, group: g, partition: p, checks: [{name: a, command: "${WORD}/check"}]}}
+`)
+	got := []string{c.Login.Password, c.Clusters["main"].CommandPrefix, c.Pools["gpu"].Checks[0].Command}
+	if diff := cmp.Diff([]string{"two ours words", "ours", "${WORD}/check"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestRelativePathsStartFromTheConfigsFolder(t *testing.T) {
+	path := write(t, `tls: {cert: cert.pem, key: /etc/key.pem}
+ssh: {knownHosts: [known], keysDir: ../keys}
+kubernetes: {prod: {kubeconfig: kube}, own: {}}
+salt: {master: s, api: {url: "https://s", username: u, password: p, caFile: ca.pem}}
+clusters: {main: {controller: ctl, slurmrestd: {url: "http://ctl", jwtKeyFile: jwt}}}
+`)
+	c, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	beside := func(name string) string { return filepath.Join(filepath.Dir(path), name) }
+	want := []string{beside("data"), beside("data/files"), beside("cert.pem"), "/etc/key.pem", beside("known"), beside("../keys"), beside("kube"), "", beside("ca.pem"), beside("jwt")}
+	got := []string{c.DataDir, c.FilesDir, c.TLS.Cert, c.TLS.Key, c.SSH.KnownHosts[0], c.SSH.KeysDir,
+		c.Kubernetes["prod"].Kubeconfig, c.Kubernetes["own"].Kubeconfig, c.Salt.API.CAFile, c.Clusters["main"].Slurmrestd.JWTKeyFile}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheStoreIsFoundWithoutTheServersOtherSecrets(t *testing.T) {
+	c, err := LoadStore(write(t, "slack: {botToken: '${UNSET}'}\ndatabase: {host: db}"))
+	if err != nil || c.Database.Host != "db" {
+		t.Errorf("got %+v, %v", c, err)
+	}
+	if _, err := LoadStore(write(t, "databse: {host: db}")); err == nil || !strings.Contains(err.Error(), `"database"`) {
+		t.Errorf("a misspelt key gives %v", err)
 	}
 }
 
@@ -98,6 +142,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"encryptionKey: hunter2":                                                      "at least 16",
 		"listen: 0.0.0.0\n" + gslaveConfig:                                            "line 16: login.password: is a default password",
 		"listen: '::'\nlogin: {username: ann, password: Ann}":                         "default password",
+		"publicURL: https://muster.example.org\n" + gslaveConfig:                      "there is a publicURL",
+		"proxy: {trusted: 127.0.0.1, header: X-Real-IP}\n" + gslaveConfig:             "there is a proxy",
 		"login: {username: ann}":                                                      "login.password: give one",
 		"database: {databaseType: mysql, host: db}":                                   "must be mongodb",
 		"database: {basename: muster}":                                                "database.connPath: give",

@@ -6,7 +6,7 @@ import "net/netip"
 type Proxy struct {
 	// Trusted holds addresses and ranges.
 	Trusted []string `yaml:"trusted"`
-	// Header must be one that the proxy replaces, not one that it appends to.
+	// Header is where the proxy writes that address. Of several, the last counts.
 	Header string `yaml:"header"`
 }
 

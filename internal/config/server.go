@@ -2,6 +2,7 @@ package config
 
 import (
 	"net/netip"
+	"net/url"
 	"strings"
 	"time"
 
@@ -59,7 +60,21 @@ func (c *Config) serverProblems() []string {
 	return found
 }
 
-func onLoopback(listen string) bool {
-	address, err := netip.ParseAddr(listen)
-	return strings.EqualFold(listen, "localhost") || err == nil && address.IsLoopback()
+// exposure names the setting by which other machines reach the server, if there is one.
+func (c *Config) exposure() string {
+	public, err := url.Parse(c.PublicURL)
+	switch {
+	case !onLoopback(c.Listen):
+		return "listen is " + c.Listen
+	case len(c.Proxy.Trusted) > 0:
+		return "there is a proxy"
+	case c.PublicURL != "" && err == nil && !onLoopback(public.Hostname()):
+		return "there is a publicURL"
+	}
+	return ""
+}
+
+func onLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }

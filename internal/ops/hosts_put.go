@@ -44,6 +44,8 @@ type HostsRequest struct {
 	Hosts []HostSpec `json:"hosts"`
 	// SkipFacts leaves the hosts uncontacted.
 	SkipFacts bool `json:"skipFacts,omitempty"`
+	// Merge lets a host that is stored already keep whatever its entry leaves out.
+	Merge bool `json:"merge,omitempty"`
 }
 
 // HostsStored says what became of a HostsRequest. Its hosts are host lists.
@@ -69,6 +71,11 @@ func (o *Ops) PutHosts(ctx context.Context, c Caller, r HostsRequest) (HostsStor
 			return result, err
 		}
 		a.hosts = hostlist.Fold(fleet.Names(hosts))
+		if r.Merge {
+			if err := o.fillFromStored(ctx, hosts); err != nil {
+				return result, err
+			}
+		}
 		return o.storeHosts(ctx, hosts)
 	})
 	if hosts = slices.DeleteFunc(hosts, lacksLogin); err != nil || r.SkipFacts || len(hosts) == 0 {
@@ -79,6 +86,27 @@ func (o *Ops) PutHosts(ctx context.Context, c Caller, r HostsRequest) (HostsStor
 		result.Notes = append(result.Notes, "The hosts are stored, but their facts are not being gathered: "+err.Error())
 	}
 	return result, nil
+}
+
+// fillFromStored completes hosts from their stored namesakes. Their secrets are
+// left to storeHosts, which knows whether the address stays.
+func (o *Ops) fillFromStored(ctx context.Context, hosts []store.Host) error {
+	stored, err := o.findHosts(ctx, fleet.Names(hosts))
+	for i := range hosts {
+		h, old := &hosts[i], stored[store.HostID(hosts[i].Hostname)]
+		h.Address, h.Jump, h.Describe = cmp.Or(h.Address, old.Address), cmp.Or(h.Jump, old.Jump), cmp.Or(h.Describe, old.Describe)
+		h.Variables = old.Variables
+		if h.Credential == "" {
+			h.Login.Username, h.Login.Port = cmp.Or(h.Login.Username, old.Login.Username), cmp.Or(h.Login.Port, old.Login.Port)
+		}
+		if len(h.Groups) == 0 && len(old.Groups) > 0 {
+			h.Groups = old.Groups
+		}
+		if len(h.Labels) == 0 {
+			h.Labels = old.Labels
+		}
+	}
+	return err
 }
 
 func lacksLogin(h store.Host) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
@@ -210,6 +211,9 @@ func (o *Ops) Exec(ctx context.Context, c Caller, r ExecRequest) (store.Run, err
 
 // execTask writes the task with a YAML encoder and no template, so the command stays as typed.
 func execTask(r ExecRequest) (string, error) {
+	if _, err := strictyaml.ParseDuration(r.Timeout); r.Timeout != "" && err != nil {
+		return "", refusal.Invalid.Errorf("The timeout %w.", err)
+	}
 	type describe struct{ Command yaml.Node }
 	type stage struct {
 		Name, Mode, Type string

@@ -9,6 +9,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,7 +34,9 @@ type Options struct {
 	Ready func(url, adminToken string)
 	// Private serves one command of the command line: on a free loopback port,
 	// without TLS, and with nothing that starts or reports runs by itself.
+	// It works only on the runs that begin meanwhile, and the one last sent on Carry.
 	Private bool
+	Carry   <-chan int64
 }
 
 // parts is what features plug into before anything starts.
@@ -91,12 +94,33 @@ func (p *parts) assemble(adminToken string) error {
 			}
 		}
 	}
-	engine := runner.New(runner.Options{
+	options := runner.Options{
 		Store: p.site.Store, Fleet: p.site.Fleet, Kinds: kinds, Log: p.Log,
 		ApprovalTTL: p.Config.Approvals.ExpireAfter, Observer: p.observer,
-	})
-	p.loops = append(p.loops, engine.Run)
+	}
+	if p.Private {
+		options.Only = p.ownRuns()
+	}
+	p.loops = append(p.loops, runner.New(options).Run)
 	return nil
+}
+
+// ownRuns keeps a command from carrying on, unasked, what a stopped server left unfinished.
+func (p *parts) ownRuns() func(*store.Run) bool {
+	began := time.Now().Truncate(time.Millisecond) // as the store keeps times
+	var carried atomic.Int64
+	p.loops = append(p.loops, func(ctx context.Context) {
+		for {
+			select {
+			case id := <-p.Carry:
+				carried.Store(id)
+				p.site.Store.Announce(store.TopicLine)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func(run *store.Run) bool { return run.ID == carried.Load() || !run.Created.Before(began) }
 }
 
 func (p *parts) serve(ctx context.Context, adminToken string) error {

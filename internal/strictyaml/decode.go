@@ -180,7 +180,7 @@ func (d *Document) decodeScalar(node *yaml.Node, path string, to reflect.Value) 
 	text := node.Value
 	if d.Expand != nil {
 		var err error
-		if text, err = d.Expand(text); err != nil {
+		if text, err = d.Expand(path, text); err != nil {
 			d.Problems.Addf(node.Line, "%s: %v", path, err)
 			return
 		}

@@ -30,7 +30,7 @@ type Document struct {
 	// Root is the top value. In an empty file it is null.
 	Root *yaml.Node
 	// Expand, if set, rewrites each scalar value before it is decoded.
-	Expand func(value string) (string, error)
+	Expand func(path, value string) (string, error)
 
 	lines []string
 	// keysAt remembers the valid keys by path, to spot one indented too far.

@@ -187,7 +187,7 @@ func TestExpandedValuesStayValues(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	doc.Expand = func(name string) (string, error) {
+	doc.Expand = func(_, name string) (string, error) {
 		if value, ok := map[string]string{"$TEXT": "a\ncount: 9 #", "$PORT": "22"}[name]; ok {
 			return value, nil
 		}
