@@ -55,10 +55,11 @@ func (s *Store) Deliveries() Collection[Delivery] {
 	})
 }
 
-// Head is how far one rule has followed one branch.
+// Head is how far one rule has followed one branch or tag.
 type Head struct {
-	// Lane names the rule and the branch. A record with nothing else, under
-	// "watch/", says that catching up has had its first look at a rule.
+	// Lane names the rule and the branch or tag; with neither, the record has the
+	// commit of the rule's last tag. A record with nothing else, under "watch/",
+	// says that catching up has had its first look at a rule.
 	Lane      string
 	SHA       string
 	Committed time.Time

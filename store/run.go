@@ -76,7 +76,8 @@ type Run struct {
 	// OutputDropped is set once retention has removed the run's output.
 	OutputDropped bool `json:"outputDropped,omitempty"`
 	// Deleted marks what is left of a deleted run: its number and ticket, so
-	// that neither is used again.
+	// that neither is used again, and the lane and pool hosts in which it
+	// overtook earlier runs, so that those are not retried over it.
 	Deleted bool `json:"-"`
 }
 
@@ -164,6 +165,16 @@ func RunsOnHost(host string) Query { return Query{Tag: "host/" + HostID(host), D
 // RunsInLane selects a lane's runs, newest first.
 func RunsInLane(lane string) Query { return Query{Tag: "lane/" + lane, Descending: true} }
 
+// DeletedRunsInLane selects what is left of a lane's deleted runs, newest first.
+func DeletedRunsInLane(lane string) Query {
+	return Query{Tag: "deleted-lane/" + lane, Descending: true}
+}
+
+// DeletedPoolRunsOnHost selects what is left of the deleted runs of a pool that had a host, newest first.
+func DeletedPoolRunsOnHost(host string) Query {
+	return Query{Tag: "deleted-host/" + HostID(host), Descending: true}
+}
+
 // RunsWithKey selects the run with an idempotency key.
 func RunsWithKey(key string) Query { return Query{Tag: "key/" + key} }
 
@@ -183,6 +194,10 @@ func (s *Store) Runs() Collection[Run] {
 			at.tag(RunsWithKey, r.Key)
 		}
 		if r.Deleted {
+			at.tag(DeletedRunsInLane, r.Lane)
+			for _, host := range Names(r.Hosts) {
+				at.tag(DeletedPoolRunsOnHost, host)
+			}
 			return at
 		}
 		at.Tags = append(at.Tags, AllRuns().Tag, RunsWithStatus(r.Status).Tag)

@@ -215,7 +215,11 @@ func (s *Store) DeleteRun(ctx context.Context, id int64) error {
 		return err
 	}
 	_, err = s.UpdateRun(ctx, id, func(r *Run) error {
-		*r = Run{ID: r.ID, Ticket: r.Ticket, Key: r.Key, Status: r.Status, Deleted: true}
+		left := Run{ID: r.ID, Ticket: r.Ticket, Key: r.Key, Status: r.Status, Lane: r.Lane, Deleted: true}
+		if r.Pool != "" && !r.Started.IsZero() {
+			left.Task, left.Pool, left.Hosts, left.Started = r.Task, r.Pool, r.Hosts, r.Started
+		}
+		*r = left
 		return nil
 	})
 	return err

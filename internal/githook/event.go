@@ -59,6 +59,9 @@ type Event struct {
 // BranchRef returns a branch's full ref.
 func BranchRef(name string) string { return branchPrefix + name }
 
+// TagRef returns a tag's full ref.
+func TagRef(name string) string { return tagPrefix + name }
+
 // Branch returns the branch's name, or "" for a tag.
 func (e Event) Branch() string { return after(e.Ref, branchPrefix) }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,6 +99,8 @@ func (c *Client) Project(ctx context.Context, project string) (Project, error) {
 type Ref struct {
 	Name, SHA string
 	Protected bool
+	// Committed is the time of a tag's commit.
+	Committed time.Time
 }
 
 func branchOf(b *api.Branch) Ref {
@@ -114,27 +117,52 @@ func (c *Client) Branch(ctx context.Context, project, name string) (Ref, error) 
 }
 
 // Branches returns all of a project's branches.
-func (c *Client) Branches(ctx context.Context, project string) (all []Ref, err error) {
+func (c *Client) Branches(ctx context.Context, project string) ([]Ref, error) {
+	all, err := allRefs(branchOf, func(page api.ListOptions) ([]*api.Branch, *api.Response, error) {
+		return c.api.Branches.ListBranches(project, &api.ListBranchesOptions{ListOptions: page}, api.WithContext(ctx))
+	})
+	return all, explain("the branches of "+project, err)
+}
+
+func allRefs[T any](refOf func(T) Ref, list func(api.ListOptions) ([]T, *api.Response, error)) (all []Ref, err error) {
 	for page := int64(1); page != 0; {
-		found, answer, err := c.api.Branches.ListBranches(project, &api.ListBranchesOptions{ListOptions: api.ListOptions{PerPage: 100, Page: page}}, api.WithContext(ctx))
+		found, answer, err := list(api.ListOptions{PerPage: 100, Page: page})
 		if err != nil {
-			return nil, explain("the branches of "+project, err)
+			return nil, err
 		}
-		for _, branch := range found {
-			all = append(all, branchOf(branch))
+		for _, item := range found {
+			all = append(all, refOf(item))
 		}
 		page = answer.NextPage
 	}
 	return all, nil
 }
 
+func tagOf(t *api.Tag) Ref {
+	if t == nil || t.Commit == nil {
+		return Ref{}
+	}
+	tag := Ref{Name: t.Name, SHA: t.Commit.ID, Protected: t.Protected}
+	if t.Commit.CommittedDate != nil {
+		tag.Committed = *t.Commit.CommittedDate
+	}
+	return tag
+}
+
 // Tag returns one tag, with the commit that it points at.
 func (c *Client) Tag(ctx context.Context, project, name string) (Ref, error) {
 	found, _, err := c.api.Tags.GetTag(project, name, api.WithContext(ctx))
-	if err != nil || found == nil || found.Commit == nil {
-		return Ref{}, explain(fmt.Sprintf("the tag %q", name), err)
-	}
-	return Ref{Name: found.Name, SHA: found.Commit.ID, Protected: found.Protected}, nil
+	return tagOf(found), explain(fmt.Sprintf("the tag %q", name), err)
+}
+
+// Tags returns all of a project's tags, those of the oldest commits first.
+func (c *Client) Tags(ctx context.Context, project string) ([]Ref, error) {
+	all, err := allRefs(tagOf, func(page api.ListOptions) ([]*api.Tag, *api.Response, error) {
+		return c.api.Tags.ListTags(project, &api.ListTagsOptions{ListOptions: page}, api.WithContext(ctx))
+	})
+	slices.Reverse(all) // GitLab lists the newest first, which settles ties
+	slices.SortStableFunc(all, func(a, b Ref) int { return a.Committed.Compare(b.Committed) })
+	return all, explain("the tags of "+project, err)
 }
 
 // IsAncestor reports whether a commit is in the history of tip.

@@ -14,8 +14,8 @@ import (
 )
 
 // echoWindow is how long a push with another delivery id is taken for the same
-// push through a second webhook. Later, the same push may have been made again
-// after a rewind, and the branch's head decides.
+// push through a second webhook, unless a rewind has been seen. Later, the same
+// push may have been made again, and the branch's head decides.
 const echoWindow = 5 * time.Minute
 
 // The origins of a delivery.
@@ -103,11 +103,29 @@ func (o *Ops) markRepeat(ctx context.Context, d *store.Delivery) error {
 		}
 	}
 	ownID := len(free) > 0 && free[len(free)-1] != store.HashToken(d.Event.Identity())
-	pushedAgain := ownID && d.Event.Kind == githook.Push && d.Event.Branch() != "" && time.Since(first.Received) > echoWindow
+	pushedAgain := ownID && d.Event.Kind == githook.Push && d.Event.Branch() != ""
+	if pushedAgain && time.Since(first.Received) <= echoWindow {
+		var err error
+		if pushedAgain, err = o.rewoundFrom(ctx, d.Event); err != nil {
+			return err
+		}
+	}
 	if d.Keys = free; first.ID != "" && !pushedAgain {
 		d.Pending, d.Ignored = false, "it repeats delivery "+first.ID
 	}
 	return nil
+}
+
+// rewoundFrom reports whether a rule has seen the branch go back from the event's commit to the one before.
+func (o *Ops) rewoundFrom(ctx context.Context, e githook.Event) (bool, error) {
+	var lanes []string
+	for _, rule := range o.config.Hooks {
+		if e.Matches(rule) {
+			lanes = append(lanes, laneOf(rule, e))
+		}
+	}
+	heads, err := o.store.Heads().Find(ctx, lanes...)
+	return slices.ContainsFunc(heads, func(head store.Head) bool { return head.SHA == e.Before && slices.Contains(head.Past, e.SHA) }), err
 }
 
 // ListDeliveries lists git events and what became of each, newest first.

@@ -3,15 +3,12 @@ package ops
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/githook"
-	"github.com/muster-ops/muster/internal/gitlab"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store"
 )
@@ -22,12 +19,31 @@ const (
 	guessAfter = 30 * time.Second
 )
 
-// advance moves a lane's head to the delivery's commit, unless that is an older
-// one, and says why no run is due if none is. The verdict is stored with the
-// head, so that it stands if the work is repeated.
-func (h *Hooks) advance(ctx context.Context, d store.Delivery, lane string, rules []config.Hook) (skipped string, err error) {
+// advance moves the head of a rule's branch or tag to the delivery's commit,
+// unless that is an older one, and says why no run is due if none is.
+func (h *Hooks) advance(ctx context.Context, d store.Delivery, rules []config.Hook) (skipped string, err error) {
 	e := d.Event
-	_, err = h.store.Heads().Upsert(ctx, lane, func(head *store.Head, _ bool) error {
+	if e.Branch() == "" {
+		return h.advanceTag(ctx, d, rules[0])
+	}
+	return h.moveHead(ctx, d, headOf(rules[0], e), func(head *store.Head) (string, error) {
+		if why, err := h.behind(ctx, d, *head); why != "" || err != nil {
+			return why, err
+		}
+		touched, err := h.touches(ctx, d, *head, rules)
+		past := slices.DeleteFunc(slices.Concat(head.Past, []string{head.SHA, e.Before}, e.Commits), func(sha string) bool { return sha == "" || sha == e.SHA })
+		*head = store.Head{SHA: e.SHA, Committed: e.Committed, Pipeline: e.Pipeline, Past: past[max(0, len(past)-pastCommits):]}
+		if !touched {
+			head.Skipped = "none of its paths changed"
+		}
+		return "", err
+	})
+}
+
+// moveHead lets move change a head for a delivery, or say why it stays. The
+// verdict is stored with the head, so that it stands if the work is repeated.
+func (h *Hooks) moveHead(ctx context.Context, d store.Delivery, name string, move func(*store.Head) (stays string, err error)) (skipped string, err error) {
+	_, err = h.store.Heads().Upsert(ctx, name, func(head *store.Head, _ bool) error {
 		if head.Delivery == d.ID {
 			skipped = head.Skipped
 			return store.ErrUnchanged
@@ -37,21 +53,57 @@ func (h *Hooks) advance(ctx context.Context, d store.Delivery, lane string, rule
 			skipped = "another replica dealt with it"
 			return cmp.Or(err, store.ErrUnchanged)
 		}
-		if skipped, err = h.behind(ctx, d, *head); skipped != "" || err != nil {
+		if skipped, err = move(head); skipped != "" || err != nil {
 			return cmp.Or(err, store.ErrUnchanged)
 		}
-		if touched, err := h.touches(ctx, d, *head, rules); err != nil {
-			return err
-		} else if !touched {
-			skipped = "none of its paths changed"
-		}
-		past := slices.DeleteFunc(slices.Concat(head.Past, []string{head.SHA, e.Before}, e.Commits), func(sha string) bool { return sha == "" || sha == e.SHA })
-		*head = store.Head{
-			Lane: lane, SHA: e.SHA, Committed: e.Committed, Pipeline: e.Pipeline, Past: past[max(0, len(past)-pastCommits):], Delivery: d.ID, Skipped: skipped,
-		}
+		head.Lane, head.Delivery, skipped = name, d.ID, head.Skipped
 		return nil
 	})
 	return skipped, err
+}
+
+// headOf names the head of the event's branch or tag. No branch's name has a colon.
+func headOf(rule config.Hook, e githook.Event) string {
+	if e.Tag() != "" {
+		return laneOf(rule, e) + ":" + e.Tag()
+	}
+	return laneOf(rule, e)
+}
+
+// advanceTag notes a tag for catching up. A tag that a webhook brings runs
+// whatever its commit's age, since somebody has just chosen it. When a missed one
+// was pushed is not known, so it runs only if it builds on the rule's last tag.
+func (h *Hooks) advanceTag(ctx context.Context, d store.Delivery, rule config.Hook) (skipped string, err error) {
+	e, api := d.Event, h.apiFor(d.Event)
+	if api == nil || e.Kind != githook.Push {
+		return "", nil
+	}
+	lane := laneOf(rule, e)
+	skipped, err = h.moveHead(ctx, d, headOf(rule, e), func(head *store.Head) (string, error) {
+		if e.SHA == head.SHA && head.Delivery != "" && d.Origin != originReplay && (head.Skipped == "" || d.Origin == originCatchUp) {
+			return "this tag came already, in delivery " + head.Delivery, nil
+		}
+		*head = store.Head{SHA: e.SHA}
+		last, err := h.store.Heads().Find(ctx, lane)
+		if err != nil || d.Origin != originCatchUp || len(last) == 0 {
+			return "", err
+		}
+		builds, err := api.IsAncestor(ctx, e.ProjectKey(), last[0].SHA, e.SHA)
+		if !builds {
+			head.Skipped = fmt.Sprintf("its webhook was missed, and it does not build on the last tag's commit %.8s. Replay it if it should run", last[0].SHA)
+		}
+		if refusal.Is(err, refusal.NotFound) { // they share no history
+			err = nil
+		}
+		return "", err
+	})
+	if skipped != "" || err != nil {
+		return skipped, err
+	}
+	return h.moveHead(ctx, d, lane, func(last *store.Head) (string, error) {
+		last.SHA = e.SHA
+		return "", nil
+	})
 }
 
 // optional drops the error of a question that can be done without, unless asking again soon may help.
@@ -127,97 +179,4 @@ func (h *Hooks) touches(ctx context.Context, d store.Delivery, head store.Head, 
 	}
 	paths, all, err := api.ChangedPaths(ctx, e.ProjectKey(), from, e.SHA)
 	return !all && !listed || githook.Touches(patterns, paths...), optional(d, err)
-}
-
-// CatchUp stores a delivery for each watched GitLab branch that has moved with
-// no webhook to say so. The branches that a new rule finds are only noted.
-func (h *Hooks) CatchUp(ctx context.Context) (err error) {
-	for _, rule := range h.config.Hooks {
-		if h.gitlab != nil && rule.Provider == githook.GitLab && rule.Event == githook.Push {
-			err = errors.Join(err, h.catchUp(ctx, rule))
-		}
-	}
-	return err
-}
-
-func (h *Hooks) catchUp(ctx context.Context, rule config.Hook) error {
-	project, err := h.gitlab.Project(ctx, rule.Project)
-	if err != nil {
-		return err
-	}
-	branches, err := h.watchedBranches(ctx, rule, project)
-	if err != nil {
-		return err
-	}
-	// The record says that these patterns have had their first look, so a branch
-	// with no head has been made since.
-	watch := fmt.Sprintf("watch/%d/%s/%s", project.ID, rule.Name, store.HashToken(fmt.Sprint(rule.Branches, len(rule.Tags) > 0, project.DefaultBranch)))
-	watches, err := h.store.Heads().Find(ctx, watch)
-	if err != nil {
-		return err
-	}
-	watched, complete := len(watches) > 0, true
-	for _, branch := range branches {
-		e := githook.Event{
-			Provider: githook.GitLab, Kind: githook.Push, ProjectID: project.ID, Project: project.Path, DefaultBranch: project.DefaultBranch,
-			Ref: githook.BranchRef(branch.Name), SHA: branch.SHA,
-		}
-		if !e.Matches(rule) {
-			continue
-		}
-		// A webhook that is waiting its turn must not find its own commit noted as the past.
-		if pending, err := h.store.Deliveries().Count(ctx, store.PendingDeliveries()); err != nil {
-			return err
-		} else if _, unseen := h.store.Heads().Get(ctx, laneOf(rule, e)); unseen != nil && pending > 0 {
-			complete = false
-			continue
-		}
-		if err := h.noteOrDeliver(ctx, laneOf(rule, e), e, watched); err != nil {
-			return err
-		}
-	}
-	if watched || !complete {
-		return nil
-	}
-	return h.store.Heads().Put(ctx, store.Head{Lane: watch})
-}
-
-// noteOrDeliver stores a delivery if a branch's head differs from the one noted.
-// Until its rule is watched, a branch with none noted is only noted.
-func (h *Hooks) noteOrDeliver(ctx context.Context, lane string, e githook.Event, watched bool) error {
-	head, err := h.store.Heads().Upsert(ctx, lane, func(head *store.Head, exists bool) error {
-		if exists || watched {
-			return store.ErrUnchanged
-		}
-		*head = store.Head{Lane: lane, SHA: e.SHA}
-		return nil
-	})
-	if err != nil || head.SHA == e.SHA {
-		return err
-	}
-	// With no Before, the delivery is checked against the branch again when its turn comes.
-	d := h.newDelivery(e, "", originCatchUp)
-	d.Keys = []string{store.HashToken(originCatchUp + lane + head.Delivery + e.Identity())}
-	if err := h.store.Deliveries().Insert(ctx, d); !errors.Is(err, store.ErrDuplicate) {
-		return err
-	}
-	return nil
-}
-
-func (h *Hooks) watchedBranches(ctx context.Context, rule config.Hook, project gitlab.Project) (branches []gitlab.Ref, err error) {
-	names := rule.Branches
-	if len(names)+len(rule.Tags) == 0 && project.DefaultBranch != "" {
-		names = []string{project.DefaultBranch}
-	}
-	if strings.ContainsAny(strings.Join(names, ""), `*?[{\`) {
-		return h.gitlab.Branches(ctx, rule.Project)
-	}
-	for _, name := range names {
-		if branch, err := h.gitlab.Branch(ctx, rule.Project, name); err == nil {
-			branches = append(branches, branch)
-		} else if !refusal.Is(err, refusal.NotFound) {
-			return nil, err
-		}
-	}
-	return branches, nil
 }

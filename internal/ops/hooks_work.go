@@ -51,7 +51,7 @@ func (h *Hooks) apiFor(e githook.Event) *gitlab.Client {
 }
 
 // Work deals with the pending deliveries, oldest first. One that has to wait
-// holds up the later ones for its ref, and no others.
+// holds up the later ones for its branch, or its project's later tags, and no others.
 func (h *Hooks) Work(ctx context.Context, now time.Time) error {
 	waiting := map[string]bool{}
 	q := store.PendingDeliveries()
@@ -61,7 +61,7 @@ func (h *Hooks) Work(ctx context.Context, now time.Time) error {
 			return err
 		}
 		for _, d := range page {
-			ref := d.Event.Provider + d.Event.ProjectKey() + d.Event.Ref
+			ref := d.Event.Provider + d.Event.ProjectKey() + "/" + d.Event.Branch()
 			if q.After = d.ID; !waiting[ref] && !d.RetryAt.After(now) {
 				if d, err = h.workOn(ctx, d, now); err != nil {
 					return err
@@ -141,10 +141,8 @@ var errOvertaken = refusal.Conflict.Errorf("A newer push came first.")
 func (h *Hooks) apply(ctx context.Context, d store.Delivery, rules []config.Hook) (run int64, skipped string, err error) {
 	rule, e := rules[0], d.Event
 	lane := laneOf(rule, e)
-	if e.Branch() != "" {
-		if skipped, err = h.advance(ctx, d, lane, rules); skipped != "" || err != nil {
-			return 0, skipped, err
-		}
+	if skipped, err = h.advance(ctx, d, rules); skipped != "" || err != nil {
+		return 0, skipped, err
 	}
 	ord := order{name: cmp.Or(rule.Task, rule.Name), inputs: rule.Inputs, lane: lane, plan: store.Plan{Env: append(e.Env(), hookVariable+rule.Name)}}
 	if h.apiFor(e) != nil {

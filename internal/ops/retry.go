@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -104,11 +105,30 @@ func (o *Ops) stillWanted(ctx context.Context, old store.Run) error {
 	if old.Lane == "" {
 		return nil
 	}
-	q := store.RunsInLane(old.Lane)
-	q.Limit = 1
-	newest, err := o.store.Runs().List(ctx, q)
-	if err == nil && len(newest) > 0 && newest[0].ID != old.ID {
-		err = refusal.Conflict.Errorf("Run %d came after run %d for the same trigger, and a retry would put older work over it. Retry run %d instead.", newest[0].ID, old.ID, newest[0].ID)
+	kept, deleted := store.RunsInLane(old.Lane), store.DeletedRunsInLane(old.Lane)
+	kept.Limit, deleted.Limit = 1, 1
+	later, err := o.runsAfter(ctx, old.ID, kept, deleted)
+	if err != nil || len(later) == 0 {
+		return err
 	}
-	return err
+	newest := slices.MaxFunc(later, func(a, b store.Run) int { return cmp.Compare(a.ID, b.ID) })
+	instead := fmt.Sprintf("Retry run %d instead", newest.ID)
+	if newest.Deleted {
+		instead = "That run has been deleted, so have the trigger start a new one"
+	}
+	return refusal.Conflict.Errorf("Run %d came after run %d for the same trigger, and a retry would put older work over it. %s.", newest.ID, old.ID, instead)
+}
+
+// runsAfter returns the runs after id that each query selects. Ask for deleted
+// runs last, so that one which is being deleted is seen by one query or the other.
+func (o *Ops) runsAfter(ctx context.Context, id int64, queries ...store.Query) (later []store.Run, err error) {
+	for _, q := range queries {
+		q.After = store.RunKey(id)
+		runs, err := o.store.Runs().List(ctx, q)
+		if err != nil {
+			return nil, err
+		}
+		later = append(later, runs...)
+	}
+	return later, nil
 }

@@ -20,9 +20,7 @@ func (o *Ops) stillWantedOfPool(ctx context.Context, retry store.Run, plan store
 	}
 	hosts := store.Names(retry.Locks)
 	for _, host := range hosts {
-		q := store.RunsOnHost(host)
-		q.After = store.RunKey(retry.RetryOf)
-		later, err := o.store.Runs().List(ctx, q)
+		later, err := o.runsAfter(ctx, retry.RetryOf, store.RunsOnHost(host), store.DeletedPoolRunsOnHost(host))
 		if err != nil {
 			return err
 		}

@@ -241,6 +241,88 @@ func TestMissedPushIsCaughtUpOnce(t *testing.T) {
 	catchUp(2)
 }
 
+func TestMissedTagsRunOnceInOrderAndNeverOverANewer(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+deployRule+", tags: [v*]}")
+	commit := func() string { return g.Push("main", docsChange).SHA }
+	catchUp := func(want string) {
+		t.Helper()
+		for range 2 {
+			r.must(r.CatchUp(t.Context()))
+			r.must(r.Work(t.Context(), time.Now()))
+		}
+		var ran []string
+		for _, run := range r.runs() {
+			plan, err := r.store.PlanOf(t.Context(), run)
+			r.must(err)
+			_, tag, _ := githook.CommitOf(plan.Env)
+			ran = append(ran, tag)
+		}
+		if got := strings.Join(ran, " "); got != want {
+			t.Fatalf("ran %q, want %q", got, want)
+		}
+	}
+	ancient := commit()
+	g.PushTag("v1", commit())
+	catchUp("")
+	g.PushTag("v0", ancient) // as by "git push --tags"
+	catchUp("")
+
+	second, third := commit(), commit()
+	late := g.PushTag("v3", third)
+	g.PushTag("v2", second)
+	g.PushTag("other", third)
+	catchUp("v2 v3")
+	r.deliver(late, "came already")
+
+	g.PushTag("v4", commit())
+	r.deliver(g.PushTag("v5", commit()), "run 3")
+	catchUp("v2 v3 v5")
+	last, err := r.store.Deliveries().List(t.Context(), store.Query{Descending: true, Limit: 1})
+	r.must(err)
+	r.wantResult(last[0].ID, time.Now(), "does not build on the last tag")
+	r.replay(last[0].ID, "run 4")
+	r.deliver(g.PushTag("v0.1", ancient), "run 5") // somebody's choice
+	catchUp("v2 v3 v5 v4 v0.1")
+}
+
+func TestTagThatWaitsForGitLabIsNotOvertaken(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+"hooks: [{provider: gitlab, project: 42, tags: ['*'], taskFile: t.yaml, groups: nodes}]")
+	g.Fail(502)
+	r.deliver(gitlabdouble.Tag("v1", g.Push("main", docsChange).SHA), "pending")
+	g.Fail(0)
+	r.deliver(gitlabdouble.Tag("v2", g.Push("main", docsChange).SHA), "pending")
+}
+
+func TestPushThatIsMadeAgainAfterARewindRunsAgain(t *testing.T) {
+	withAndWithoutAPI(t, deployRule+"}", func(r triggerRig, g *gitlabdouble.GitLab, _ bool) {
+		first, second := g.Push("main", docsChange), g.Push("main", slurmChange)
+		r.deliver(first, "run 1")
+		r.deliver(second, "run 2")
+		r.deliver(g.Rewind("main", first.SHA), "run 3")
+		r.deliver(second, "it repeats") // a resend
+		again := g.Rewind("main", second.SHA)
+		r.deliver(again, "run 4")
+		r.deliver(again.ViaGroup(), "it repeats")
+	})
+}
+
+func TestDeletedRunStillKeepsAnOlderOneFromBeingRetried(t *testing.T) {
+	g := gitlabdouble.New(t)
+	r := newTriggerRig(t, docdbtest.SQLite(t), g.Config()+deployRule+"}")
+	r.deliver(g.Push("main", docsChange), "run 1")
+	r.deliver(g.Push("main", docsChange), "run 2")
+	_, err := r.store.CancelRun(t.Context(), 2, store.Decision{}, nil)
+	r.must(err)
+	for _, want := range []string{"Retry run 2 instead", "has been deleted"} {
+		if _, err := r.Retry(t.Context(), triggerAdmin, ops.RunID{ID: 1}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("got %v, want %q", err, want)
+		}
+		_ = r.store.DeleteRun(t.Context(), 2) // the second time it is gone
+	}
+}
+
 func TestRepositoryTaskReachesOnlyWhatItsRuleAllows(t *testing.T) {
 	const stage = "[stage: {name: f, hosts: n1, %s}]\n"
 	for _, c := range []struct{ word, more string }{

@@ -32,6 +32,7 @@ func (g *GitLab) routes() http.Handler {
 	route("GET", "", func(*http.Request) (int, any) { return http.StatusOK, project() })
 	route("GET", "/repository/branches", g.listBranches)
 	route("GET", "/repository/branches/{name}", g.getBranch)
+	route("GET", "/repository/tags", g.listTags)
 	route("GET", "/repository/tags/{name}", func(r *http.Request) (int, any) {
 		return http.StatusOK, map[string]any{"name": r.PathValue("name"), "protected": false, "commit": map[string]string{"id": g.branches["main"]}}
 	})
@@ -68,6 +69,14 @@ func (g *GitLab) listBranches(*http.Request) (int, any) {
 	var all []map[string]any
 	for _, name := range slices.Sorted(maps.Keys(g.branches)) {
 		all = append(all, g.branch(name))
+	}
+	return http.StatusOK, all
+}
+
+func (g *GitLab) listTags(*http.Request) (int, any) {
+	all := []map[string]any{}
+	for _, tag := range slices.Backward(g.tags) {
+		all = append(all, map[string]any{"name": tag.name, "protected": false, "commit": map[string]any{"id": tag.sha, "committed_date": g.commits[tag.sha].at}})
 	}
 	return http.StatusOK, all
 }

@@ -37,9 +37,12 @@ type GitLab struct {
 	mu       sync.Mutex
 	commits  map[string]commit
 	branches map[string]string
+	tags     []tag
 	statuses []Status
 	failing  int
 }
+
+type tag struct{ name, sha string }
 
 type commit struct {
 	id     string
@@ -138,6 +141,14 @@ func event(kind string) map[string]any {
 
 func project() map[string]any {
 	return map[string]any{"id": ProjectID, "path_with_namespace": Project, "default_branch": "main"}
+}
+
+// PushTag is Tag for a tag that the API lists too.
+func (g *GitLab) PushTag(name, sha string) Hook {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tags = append(g.tags, tag{name, sha})
+	return Tag(name, sha)
 }
 
 // Tag returns the push of an annotated tag on a commit.
