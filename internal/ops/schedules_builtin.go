@@ -88,8 +88,8 @@ func factChanges(last store.Sighting, hosts []store.Host) (next store.Sighting, 
 	return next, strings.Join(lines, "\n")
 }
 
-// CleanUp removes old deliveries and notices.
+// CleanUp removes old deliveries, notices and submissions.
 func (o *Ops) CleanUp(ctx context.Context, now time.Time) error {
 	old := store.MadeBefore(now.Add(-keepDeliveries))
-	return errors.Join(o.store.Deliveries().DeleteAll(ctx, old), o.store.Notices().DeleteAll(ctx, old))
+	return errors.Join(o.store.Deliveries().DeleteAll(ctx, old), o.store.Notices().DeleteAll(ctx, old), o.store.Submissions().DeleteAll(ctx, old))
 }

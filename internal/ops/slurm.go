@@ -267,6 +267,9 @@ func (o *Ops) Node(ctx context.Context, c Caller, r NodeRequest) (NodeDetail, er
 		return NodeDetail{}, err
 	}
 	now, err := on.Snapshot(ctx)
+	if err == nil {
+		now.Jobs, err = visibleJobs(ctx, c, on, now.Jobs)
+	}
 	if err != nil {
 		return NodeDetail{}, noAnswer(on, err)
 	}

@@ -63,6 +63,9 @@ func (c Config) Configless() bool {
 	return slices.Contains(list(strings.ToLower(c.Setting("SlurmctldParameters"))), "enable_configless")
 }
 
+// PrivateJobs reports whether users may not see one another's jobs.
+func (c Config) PrivateJobs() bool { return slices.Contains(list(c.Setting("PrivateData")), "jobs") }
+
 // HasProlog reports whether a script of the site's runs before each job.
 func (c Config) HasProlog() bool {
 	return c.Setting("Prolog")+c.Setting("Prolog[0]")+c.Setting("PrologSlurmctld")+c.Setting("PrologSlurmctld[0]") != ""

@@ -127,6 +127,10 @@ func (r REST) Submit(ctx context.Context, user User, s Submission) (string, erro
 		return "", err
 	}
 	answer, err := r.call(ctx, http.MethodPost, "/job/submit", body)
+	if number(answer.JobID.String()) > 0 {
+		// Release 22.05 adds an error to a job that it has queued but has no node for yet, as in an empty pool.
+		return answer.JobID.String(), nil
+	}
 	if said, ok := errors.AsType[*restError](err); ok {
 		return submittedID("slurmrestd: " + said.text)
 	} else if err != nil {
