@@ -81,9 +81,10 @@ func TestScaleDownKillsNoJob(t *testing.T) {
 		c.ctl.Exec(t, "scontrol update nodename=node3 state=drain reason='bad fan'")
 
 		// The idle node goes first, and never one that someone else holds.
-		c.CLI(t, "scale-down", "gpu", "4").Want(t, 5, "3 that can be removed", "1 are reserved or drained by someone else")
+		c.CLI(t, "scale-down", "gpu", "4").Want(t, 5, "3 that can be removed", "1 reserved or drained by someone else")
 		c.CLI(t, "scale-down", "gpu").Want(t, 0, "1 removed")
 		site.WantText(t, c.pool(t).Spares, "node2")
+		c.CLI(t, "pool", "show", "gpu").Want(t, 0, "Nodes: 3, of which 2 busy and 1 unavailable. Spares: 1.")
 		c.Await(t, c.scaleDown(t, "node3"), store.Failed, "bad fan")
 		site.WantText(t, c.ctl.Exec(t, "scontrol show node node3"), "Reason=bad fan")
 
@@ -112,13 +113,51 @@ func TestScaleDownKillsNoJob(t *testing.T) {
 		finish10()
 		c.wantServing(t, node10)
 
-		c.Await(t, c.scaleUp(t, "node1"), store.Succeeded)
+		rejoin := c.scaleUp(t, "node1")
+		c.Await(t, rejoin, store.Succeeded)
 		c.wantServing(t, node1)
 		c.CLI(t, "retry", fmt.Sprint(cancelled)).Want(t, 5, "has taken over node1")
+		for _, later := range []int64{id, rejoin} {
+			c.Do(t, "DELETE", site.RunPath(later, ""), nil).WantOK(t)
+		}
+		c.CLI(t, "retry", fmt.Sprint(cancelled)).Want(t, 5, "has taken over node1")
 
-		c.ctl.Exec(t, "scontrol create reservation reservationname=course nodes=node1 users=alice starttime=now+1day duration=60")
+		// A reservation that is made during the drain gets its node back.
+		job, finish1 = c.occupy(t, "node1", "-t", "30")
+		id = c.scaleDown(t, "node1")
+		c.awaitEvent(t, id, "waiting for job "+job)
+		c.ctl.Exec(t, "scontrol create reservation reservationname=course nodes=node1 users=alice flags=ignore_jobs starttime=now+1day duration=60")
+		c.Await(t, id, store.Failed, "in the reservation course")
+		if state := c.state(t, "node1"); strings.Contains(state, "DRAIN") || c.member(t, "node1").State != store.NodeJoined {
+			t.Errorf("the reserved node is %s, and recorded as %+v", state, c.member(t, "node1"))
+		}
+		finish1()
 		c.CLI(t, "scale-down", "gpu", "node1").Want(t, 5, "in the reservation course")
 	})
+}
+
+func TestScaleDownThatStopsBeforeRemovalLeavesTheNodeAsItWas(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, lab.Options{Nodes: 1}, "tasks: {scaleDown: ours}")
+	const hold = `  - stage: {name: hold, mode: Command, type: ExecuteCommand, describe: {command: "touch /shared/held-node1; until [ -e /shared/go ]; do sleep 0.1; done"}}` + "\n"
+	builtIn := site.Decode[ops.TaskDetail](t, c.Do(t, "GET", "/api/v1/tasks/scale-down", nil)).Template
+	c.AddTask(t, "ours", strings.Replace(builtIn, "  - stage: {name: remove", hold+"  - stage: {name: remove", 1), "")
+	c.Await(t, c.scaleUp(t), store.Succeeded)
+
+	c.ctl.Exec(t, "scontrol update nodename=node1 state=down reason='Node unexpectedly rebooted'")
+	id := c.scaleDown(t, "node1")
+	c.awaitHeld(t, "node1")
+	c.CLI(t, "cancel", fmt.Sprint(id)).Want(t, 0)
+	site.WantText(t, c.ctl.Exec(t, "scontrol show node node1"), "State=DOWN+DYNAMIC_NORM", "Reason=Node unexpectedly rebooted")
+
+	c.ctl.Exec(t, "rm /shared/held-node1; scontrol update nodename=node1 state=resume")
+	id = c.scaleDown(t, "node1")
+	c.awaitHeld(t, "node1")
+	c.ctl.Exec(t, "scontrol create reservation reservationname=course nodes=node1 users=alice starttime=now duration=60; touch /shared/go")
+	c.Await(t, id, store.Failed, "in the reservation course")
+	c.ctl.Exec(t, "scontrol delete reservationname=course")
+	c.wantServing(t, c.Lab.Nodes[0])
+	site.WantText(t, c.pool(t).Nodes, "node1")
 }
 
 func TestForceEndsJobsAndGetsADeadNodeOut(t *testing.T) {

@@ -58,7 +58,7 @@ func TestJobsRunAsTheCallerThroughSlurmrestdAndSbatch(t *testing.T) {
 		t.Run(string(release), func(t *testing.T) {
 			t.Parallel()
 			keyFile := filepath.Join(t.TempDir(), "jwt.key")
-			c := newCluster(t, release, 1, lab.Slurm{REST: true}, func(l *lab.Lab) string {
+			c := newCluster(t, release, 1, lab.Slurm{REST: true, Conf: []string{"GresTypes=gpu"}}, func(l *lab.Lab) string {
 				rest := fmt.Sprintf("url: 'http://%s:%d'", l.Controller.Address, lab.RESTPort)
 				if ownKey {
 					rest += ", jwtKeyFile: " + keyFile
@@ -93,6 +93,10 @@ func TestJobsRunAsTheCallerThroughSlurmrestdAndSbatch(t *testing.T) {
 				c.Do(t, "POST", jobsPath, request, alice...).Want(t, http.StatusBadRequest, "Slurm refused the job")
 			}
 
+			c.ctl.Exec(t, "scontrol create NodeName=gpu1 CPUs=2 Feature=pool Gres=gpu:2 State=FUTURE")
+			wide := site.Decode[ops.Submitted](t, c.Do(t, "POST", jobsPath, `{"script": "true", "gpus": 2}`, alice...))
+			site.WantText(t, wide.Via+" "+c.ctl.Exec(t, `squeue -h -j $1 -o %b`, wide.ID), "slurmrestd", "gpu:2")
+
 			token := site.Decode[ops.SlurmToken](t, c.Do(t, "POST", "/api/v1/slurm/token", nil, alice...)).Token
 			id := c.ctl.Exec(t, `cd /tmp; SLURM_JWT=$1 runuser -u alice -- sbatch --parsable --wrap true`, token)
 			c.awaitJob(t, id, "COMPLETED")
@@ -112,7 +116,7 @@ func TestJobsRunAsTheCallerThroughSlurmrestdAndSbatch(t *testing.T) {
 func TestClusterIsReadFromChatAndTheCommandLine(t *testing.T) {
 	t.Parallel()
 	slack := slackdouble.New(t, slackdouble.Options{Speed: 10})
-	c := newCluster(t, "", 3, lab.Slurm{}, func(l *lab.Lab) string {
+	c := newCluster(t, "", 3, lab.Slurm{Conf: []string{"PrivateData=jobs,usage"}}, func(l *lab.Lab) string {
 		return plain(l) + slack.Config(false) + "access: [{role: operator, slackUsers: [U0ALICE], unixUser: alice}]\n"
 	})
 	slack.SetApp(c.URL)
@@ -142,6 +146,12 @@ func TestClusterIsReadFromChatAndTheCommandLine(t *testing.T) {
 	c.CLI(t, "node", "node1").Want(t, 0, "nap")
 	c.CLI(t, "node", "node9").Want(t, 4, "no node")
 	c.CLI(t, "queue").Want(t, 0, "alice", "RUNNING", "node1")
+	bob := c.as(t, "bob")
+	for _, path := range []string{jobsPath, "/api/v1/slurm/nodes/node1"} {
+		if body := c.Do(t, "GET", path, nil, bob...).Want(t, http.StatusOK).Body; strings.Contains(body, "nap") {
+			t.Errorf("%s shows alice's private job to bob: %s", path, body)
+		}
+	}
 	c.CLI(t, "submit", "--", "id").Want(t, 3, "unixUser")
 	info := site.Decode[ops.ClusterInfo](t, c.Do(t, "GET", "/api/v1/slurm/info", nil))
 	if want := (ops.PartitionInfo{Name: "main", State: "UP", Default: true, Busy: 1, Unavailable: 2, Running: 1}); info.Partitions[0] != want {
@@ -193,6 +203,21 @@ func TestTaskDrainsWaitsAndResumesOnlyItsOwn(t *testing.T) {
 	c.ctl.Exec(t, "touch /shared/stop")
 	c.Await(t, id, store.Succeeded)
 	c.awaitJob(t, job, "COMPLETED")
+	site.WantText(t, reasons(), "node1 none", "node2 broken")
+
+	// A task that drains and resumes gives back only what it took, but one that only resumes is meant for any task's drain.
+	c.AddTask(t, "park", "taskName: park\nexecutionList:\n"+stage("Drain", "hosts: [node1], describe: {reason: bad fan}"), "")
+	c.AddTask(t, "unpark", "taskName: unpark\nexecutionList:\n"+stage("Resume", "group: [nodes]"), "")
+	c.Await(t, c.StartTask(t, "park", nil), store.Succeeded)
+	c.Await(t, c.StartTask(t, "patch", nil), store.Succeeded)
+	site.WantText(t, reasons(), "node1 muster task: bad fan")
+	c.Await(t, c.StartTask(t, "unpark", nil), store.Succeeded)
+	site.WantText(t, reasons(), "node1 none", "node2 broken")
+
+	c.ctl.Exec(t, "rm /shared/stop")
+	c.Await(t, c.StartTask(t, "patch", nil), store.Failed)
+	c.ctl.Exec(t, "touch /shared/stop")
+	c.Await(t, c.StartTask(t, "patch", nil), store.Succeeded)
 	site.WantText(t, reasons(), "node1 none", "node2 broken")
 }
 

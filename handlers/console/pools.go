@@ -58,7 +58,7 @@ func (s *console) pools(v *visit) error {
 	defer asking.Wait()
 	for i, info := range pools.Items {
 		card := &cards[i]
-		if card.History, err = s.Ops.GetPool(v.ctx, v.caller, ops.PoolName{Pool: info.Name}); err != nil {
+		if card.History, err = s.Ops.RecordedPool(v.ctx, v.caller, ops.PoolName{Pool: info.Name}); err != nil {
 			return err
 		}
 		card.PoolInfo, card.Chart = info, newChart(card.History.Samples, time.Now())

@@ -12,10 +12,9 @@ import (
 	"github.com/muster-ops/muster/store"
 )
 
-// Drift lists where the store disagrees with Slurm and with the Salt master's
-// keys, which are nil if the pool does not use Salt. Each item is a host name, a
+// Drift lists where the store disagrees with Slurm. Each item is a host name, a
 // space, and the disagreement with its fix. Hosts in a run are left out.
-func (r Roster) Drift(v View, keys map[string]salt.Held) []string {
+func (r Roster) Drift(v View) []string {
 	var found []string
 	for _, e := range r.Entries {
 		if e.Standing == Excluded || e.Standing == Busy {
@@ -37,17 +36,37 @@ func (r Roster) Drift(v View, keys map[string]salt.Held) []string {
 		case e.Record != nil && v.Reservation(e) == slurm.GateName(e.Record.Name):
 			note("still behind muster's reservation, with no run at work: retry its last run")
 		}
-		if keys == nil || !member || e.Host.MinionID == "" {
+	}
+	return found
+}
+
+const (
+	keyGone     = " joined, but the Salt master no longer accepts its key"
+	keyReplaced = " joined, but the Salt master holds another key under its id"
+)
+
+// KeyDrift is Drift for the Salt master's keys.
+func (r Roster) KeyDrift(keys map[string]salt.Held) []string {
+	var found []string
+	for _, e := range r.Entries {
+		if e.Standing == Excluded || e.Standing == Busy || e.Host.Node.State != store.NodeJoined || e.Host.MinionID == "" {
 			continue
 		}
 		stored, _ := salt.ParseKey(e.Host.Salt.Key) // no key equals nothing
 		if held := keys[e.Host.MinionID]; held.State != salt.Accepted {
-			note("joined, but the Salt master no longer accepts its key")
+			found = append(found, e.Host.Hostname+keyGone)
 		} else if !held.Key.Equal(stored) {
-			note("joined, but the Salt master holds another key under its id")
+			found = append(found, e.Host.Hostname+keyReplaced)
 		}
 	}
 	return found
+}
+
+// AboutKeys returns those of the items that came from KeyDrift.
+func AboutKeys(items []string) []string {
+	return slices.DeleteFunc(slices.Clone(items), func(item string) bool {
+		return !strings.HasSuffix(item, keyGone) && !strings.HasSuffix(item, keyReplaced)
+	})
 }
 
 // FoldDrift writes items of Drift as lines, with like hosts folded.

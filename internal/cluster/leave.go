@@ -10,9 +10,15 @@ import (
 	"time"
 
 	"github.com/muster-ops/muster/internal/node"
-	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/store"
+)
+
+const (
+	// ScaleDownTask is the task of every run that removes a pool's nodes, also if the pool has its own text for it.
+	ScaleDownTask = "scale-down"
+	// ViaAutoscale is how the runs that a pool starts by itself were asked for.
+	ViaAutoscale = "autoscale"
 )
 
 // namedJobs bounds the jobs that a message about one node spells out.
@@ -126,25 +132,17 @@ func rank(last bool) int {
 	return 0
 }
 
-// Named returns the entries of the named hosts, or refuses because of one that
-// is not the pool's to work on now. Hosts that are spare come back apart.
+// Named returns the entries of the named hosts, or refuses as Choose does. Hosts that are spare come back apart.
 func (r Roster) Named(names []string) (members []Entry, spares []string, err error) {
-	entries := r.byHostname()
-	for _, name := range names {
-		switch entry, inGroup := entries[name]; {
-		case !inGroup:
-			return nil, nil, refusal.Invalid.Errorf("%s is not in the group %s, so it is no node of the pool %s.", name, r.Pool.Group, r.Pool.Name)
-		case entry.Standing == Excluded:
-			return nil, nil, refusal.Conflict.Errorf("%s %s. Leave it out.", name, entry.Why)
-		case entry.Standing == Busy:
-			return nil, nil, refusal.Conflict.Errorf("%s %s. Wait for that run, or cancel it.", name, entry.Why)
-		case entry.Standing == Spare || entry.Standing == SetAside:
-			spares = append(spares, name)
-		default:
+	entries, err := r.available(names)
+	for _, entry := range entries {
+		if entry.Standing == Spare || entry.Standing == SetAside {
+			spares = append(spares, entry.Host.Hostname)
+		} else {
 			members = append(members, entry)
 		}
 	}
-	return members, spares, nil
+	return members, spares, err
 }
 
 // Adopt records a node that is already running as the pool's. It changes
@@ -176,6 +174,27 @@ func (j *Join) Adopt(ctx context.Context) error {
 		*n = store.Node{Pool: j.Pool.Name, Cluster: j.Pool.Slurm.Name, Name: name, State: store.NodeJoined, Run: j.run, Since: time.Now(), Adopted: true}
 		return nil
 	})
+}
+
+// ReservedError says that a node has been promised to somebody.
+type ReservedError struct{ Node, Reservation string }
+
+func (e *ReservedError) Error() string {
+	return fmt.Sprintf("%s is in the reservation %s, so it stays in the pool. Take it out of that reservation, or leave it out", e.Node, e.Reservation)
+}
+
+// CheckUnreserved returns a [*ReservedError] if a reservation keeps the node in
+// its pool. A person may retire a static node all the same, since its record and
+// its place in the reservation stay.
+func (m *Member) CheckUnreserved(ctx context.Context, record slurm.Node, by store.Actor) error {
+	if m.Host.Node.State != store.NodeJoined || record.Static() && by.Via != ViaAutoscale {
+		return nil
+	}
+	name, err := m.Pool.Slurm.ReservedIn(ctx, record.Name)
+	if name == "" {
+		return err
+	}
+	return &ReservedError{Node: m.Host.Hostname, Reservation: name}
 }
 
 // Remove takes a drained node out of the cluster and the cluster's key off its

@@ -168,7 +168,7 @@ func (r Roster) Pick(count int) ([]string, error) {
 		if names := r.Names(SetAside); len(names) > 0 {
 			aside = fmt.Sprintf(" Set aside after %d failed joins, and tried again only when named: %s.", SetAsideAfter, hostlist.Fold(names))
 		}
-		return nil, refusal.Conflict.Errorf("The pool %s has %d spare %s and you asked for %d. Of the %d in its group %s, %d are nodes, %d are in other runs and %d cannot be used. Ask for fewer, or add hosts to the group.%s",
+		return nil, refusal.Conflict.Errorf("The pool %s has %d spare %s and you asked for %d. Of the %d in its group %s: %d in service, %d in other runs, %d not usable. Ask for fewer, or add hosts to the group.%s",
 			r.Pool.Name, len(spares), plural(len(spares), "host"), count, len(r.Entries), r.Pool.Group,
 			len(r.Names(InService)), len(r.Names(Busy)), len(r.Names(Excluded, Unsettled, SetAside)), aside)
 	}
@@ -179,32 +179,44 @@ func (r Roster) Pick(count int) ([]string, error) {
 // Choose sorts named hosts into those to join and those that muster has joined
 // already, or refuses because of one that is neither.
 func (r Roster) Choose(names []string) (join, joined []string, err error) {
-	entries := r.byHostname()
-	for _, name := range names {
-		switch entry, inGroup := entries[name]; {
-		case !inGroup:
-			return nil, nil, refusal.Invalid.Errorf("%s is not in the group %s, which the pool %s draws on. Add it to that group first.", name, r.Pool.Group, r.Pool.Name)
-		case entry.Standing == Excluded:
-			return nil, nil, refusal.Conflict.Errorf("%s %s, so it is not spare. Leave it out.", name, entry.Why)
-		case entry.Standing == Busy:
-			return nil, nil, refusal.Conflict.Errorf("%s %s. Wait for that run, or cancel it.", name, entry.Why)
-		case entry.Standing == InService && entry.Host.Node.State == store.NodeJoined:
-			joined = append(joined, name)
-		default:
-			// Preflight has the last word on a name that is in use, and fails that host alone.
-			join = append(join, name)
+	entries, err := r.available(names)
+	if err != nil {
+		return nil, nil, err
+	}
+	added := 0
+	for _, entry := range entries {
+		if entry.Standing == InService && entry.Host.Node.State == store.NodeJoined {
+			joined = append(joined, entry.Host.Hostname)
+			continue
+		}
+		// Preflight has the last word on a name that is in use, and fails that host alone.
+		if join = append(join, entry.Host.Hostname); entry.Standing != InService {
+			added++
 		}
 	}
-	added := slices.DeleteFunc(slices.Clone(join), func(name string) bool { return entries[name].Standing == InService })
-	return join, joined, r.roomFor(len(added))
+	return join, joined, r.roomFor(added)
 }
 
-func (r Roster) byHostname() map[string]Entry {
+// available returns the entries of the named hosts, or refuses because of one
+// that is not the pool's to work on now.
+func (r Roster) available(names []string) (named []Entry, err error) {
 	entries := map[string]Entry{}
 	for _, entry := range r.Entries {
 		entries[entry.Host.Hostname] = entry
 	}
-	return entries
+	for _, name := range names {
+		entry, inGroup := entries[name]
+		switch {
+		case !inGroup:
+			return nil, refusal.Invalid.Errorf("%s is not in the group %s, which the pool %s draws on. Leave it out, or add it to that group first.", name, r.Pool.Group, r.Pool.Name)
+		case entry.Standing == Excluded:
+			return nil, refusal.Conflict.Errorf("%s %s. Leave it out.", name, entry.Why)
+		case entry.Standing == Busy:
+			return nil, refusal.Conflict.Errorf("%s %s. Wait for that run, or cancel it.", name, entry.Why)
+		}
+		named = append(named, entry)
+	}
+	return named, nil
 }
 
 func (r Roster) roomFor(count int) error {

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	viaAutoscale = "autoscale"
+	viaAutoscale = cluster.ViaAutoscale
 	// pauseAfter is how many of a pool's automatic runs in a row may fail before it is paused.
 	pauseAfter = 3
 	// reasonSettles outlasts the first seconds of a job, in which Slurm says that
@@ -212,7 +212,7 @@ func (k *Keeper) paused(ctx context.Context, pool string, recent []store.Run) (b
 
 // pause stops the pool's automatic scaling, with one alert for each key.
 func (k *Keeper) pause(ctx context.Context, pool, key, why string) error {
-	err := k.ops.store.PostNotice(ctx, store.Notice{
+	err := k.ops.announce(ctx, store.Notice{
 		Key:  "pool-paused/" + key,
 		Text: fmt.Sprintf("muster no longer scales the pool %s by itself: %s\nMend the cause, then: /muster pool resume %[1]s", pool, why),
 	})

@@ -1,13 +1,19 @@
 package ops
 
 import (
+	"context"
+	"errors"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/salt"
 	"github.com/muster-ops/muster/internal/slurm"
+	"github.com/muster-ops/muster/runner/stages"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -52,5 +58,34 @@ func TestKeeperDoesNotRepeatACancelledRunAtOnce(t *testing.T) {
 				t.Errorf("%s after a cancelled %s, it adds %d and removes %d", wait, taskName, len(joining), len(leaving))
 			}
 		}
+	}
+}
+
+func TestSaltOutageHoldsBackNoOtherDrift(t *testing.T) {
+	asked := 0
+	master := salt.OverCommands(func(context.Context, string) ([]byte, []byte, int, error) {
+		asked++
+		return nil, nil, 0, errors.New("no route")
+	}, "")
+	site := &stages.Site{Salt: master, Config: &config.Config{
+		Salt: &config.Salt{}, Clusters: map[string]config.Cluster{"main": {}}, Pools: map[string]config.Pool{"gpu": {Cluster: "main"}},
+	}}
+	k := (&Ops{site: site, config: site.Config, log: slog.New(slog.DiscardHandler)}).NewKeeper()
+	pool, err := site.Clusters().Pool("gpu")
+	if err != nil {
+		t.Fatal(err)
+	}
+	keyless, stranger := idleOf("n1", 2), idleOf("n2", 2)
+	keyless.Host.MinionID, stranger.Host.Node.State = "n1", ""
+	p := poolOf(pool.Pool, keyless, stranger)
+	p.Pool = pool
+	drift, now := p.roster.KeyDrift(nil), time.Now()
+	for tick := range 3 {
+		if drift, err = k.drift(t.Context(), now.Add(time.Duration(tick)*time.Minute), p, k.clusters["main"], drift); (err != nil) != (tick == 0) {
+			t.Errorf("tick %d: %v", tick, err)
+		}
+	}
+	if len(drift) != 2 || !strings.Contains(drift[0], "n2 in Slurm") || !strings.Contains(drift[1], "n1 joined, but the Salt master") || asked != 1 {
+		t.Errorf("the drift is %q, and the master was asked %d times", drift, asked)
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	scaleDownTask = "scale-down"
+	scaleDownTask = cluster.ScaleDownTask
 	adoptTask     = "adopt"
 	// notedNodes bounds the nodes whose jobs a plan spells out for its approver.
 	notedNodes = 10
@@ -54,11 +54,11 @@ func (o *Ops) ScaleDown(ctx context.Context, c Caller, r ScaleRequest) (store.Ru
 	})
 }
 
-// canDoWithout refuses to go below the pool's min, or to stop a node that Slurm would then not delete.
+// canDoWithout refuses to go below the pool's min, or to take a dynamic node out of a reservation.
 func (p poolNow) canDoWithout(leaving []cluster.Entry) error {
 	for _, e := range leaving {
 		if name := p.view.Reservation(e); name != "" && e.Record != nil && !e.Record.Static() && name != slurm.GateName(e.Record.Name) {
-			return refusal.Conflict.Errorf("%s is in the reservation %s, and Slurm deletes no reserved node. Take it out of that reservation, or leave it out.", e.Host.Hostname, name)
+			return refusal.Conflict.Errorf("%w.", &cluster.ReservedError{Node: e.Host.Hostname, Reservation: name})
 		}
 	}
 	inService := len(cluster.Roster{Entries: leaving}.Names(cluster.InService))
@@ -89,9 +89,7 @@ func (o *Ops) onPool(ctx context.Context, c Caller, taskName, name, detail strin
 	if err != nil {
 		return store.Run{}, o.audited(ctx, c, a, err)
 	}
-	briefly, cancel := context.WithTimeout(ctx, censusWithin)
-	view, silence := pool.Slurm.View(briefly)
-	cancel()
+	view, silence := viewBriefly(ctx, pool)
 	return o.launchChoosing(ctx, c, once, a, func() (order, error) {
 		now, err := o.poolNow(ctx, pool, view)
 		if err != nil {
@@ -100,6 +98,13 @@ func (o *Ops) onPool(ctx context.Context, c Caller, taskName, name, detail strin
 		now.silence = silence
 		return choose(now)
 	})
+}
+
+// viewBriefly asks the controller for somebody who is waiting.
+func viewBriefly(ctx context.Context, pool *cluster.Pool) (cluster.View, error) {
+	ctx, cancel := context.WithTimeout(ctx, censusWithin)
+	defer cancel()
+	return pool.Slurm.View(ctx)
 }
 
 func (o *Ops) poolNow(ctx context.Context, pool *cluster.Pool, view cluster.View) (poolNow, error) {
@@ -129,7 +134,7 @@ func (p poolNow) pickLeaving(count int) ([]cluster.Entry, error) {
 	removable := p.roster.Removable(p.view)
 	if len(removable) < count {
 		members := len(p.roster.Members())
-		return nil, refusal.Conflict.Errorf("The pool %s has %d that can be removed and you asked for %d. Besides, %d are reserved or drained by someone else, %d are in other runs, and %d were not joined by muster and need adopting. Ask for fewer, or name the hosts.",
+		return nil, refusal.Conflict.Errorf("The pool %s has %d that can be removed and you asked for %d. Besides those: %d reserved or drained by someone else, %d in other runs, %d not joined by muster and in need of adopting. Ask for fewer, or name the hosts.",
 			p.Name, len(removable), count, members-len(removable), len(p.roster.Names(cluster.Busy)), len(p.roster.Names(cluster.InService))-members)
 	}
 	return removable[:count], nil

@@ -23,7 +23,7 @@ func awaitSlurm(ctx context.Context, step *runner.Step, j *cluster.Join, err err
 	if busy, isBusy := errors.AsType[*slurm.BusyError](err); isBusy {
 		return awaitJobs(step, busy.Jobs)
 	}
-	if err == nil || store.IsOutage(err) || ctx.Err() != nil {
+	if err == nil || store.IsOutage(err) || ctx.Err() != nil || errors.As(err, new(*cluster.ReservedError)) {
 		return err
 	}
 	// Whether the controller answers now tells its outage from a refusal. If it
@@ -55,14 +55,16 @@ func (s *adoptNode) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 // drainMember drains a node under the run's tag and waits, as long as it takes, until it is empty.
 type drainMember struct{ joinStage }
 
-// drained is what the drain found before it changed anything.
-type drained struct {
-	Begun bool
-	// WasOut is set for a node that was out of service already. A rollback leaves it out.
-	WasOut bool
-}
+// drainMemo is how the node stood, once the stage is about to drain it.
+const drainMemo = runner.Memo[*slurm.Prior]("")
 
-const drainMemo = runner.Memo[drained]("")
+// stillRemovable stops a scale-down for a node that was reserved after it had been chosen.
+func stillRemovable(ctx context.Context, step *runner.Step, j *cluster.Join, record *slurm.Node) error {
+	if step.Run.Task != cluster.ScaleDownTask || step.Plan.Force || record == nil || record.Placeholder() {
+		return nil
+	}
+	return j.CheckUnreserved(ctx, *record, step.Run.Requester)
+}
 
 func (s *drainMember) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
@@ -96,14 +98,17 @@ func (s *drainMember) drain(ctx context.Context, step *runner.Step, j *cluster.J
 	if err != nil || now.Node == nil || now.Node.Placeholder() {
 		return now, err
 	}
+	if err := stillRemovable(ctx, step, j, now.Node); err != nil {
+		return now, err
+	}
 	if owner, _ := slurm.ReasonOwner(now.Node.Reason); owner == j.Owner() && now.Node.State.Has(slurm.Drain, slurm.Down) && now.Node.State.Understood() {
 		return now, nil
 	}
 	if now.Node.HeldByOthers() && !step.Plan.Force {
 		return now, now.Node.Hold()
 	}
-	if !before.Begun {
-		if err := drainMemo.Save(ctx, step, drained{Begun: true, WasOut: now.Node.State.Has(slurm.Drain, slurm.Down)}); err != nil {
+	if before == nil {
+		if err := drainMemo.Save(ctx, step, new(now.Node.Prior())); err != nil {
 			return now, err
 		}
 	}
@@ -121,12 +126,15 @@ func (s *drainMember) drain(ctx context.Context, step *runner.Step, j *cluster.J
 func (s *drainMember) Undo(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
 		before, err := drainMemo.Load(step)
-		if err != nil || !before.Begun || before.WasOut || !step.RollbackIntact || j.Host.Node.State != store.NodeJoined {
+		if err != nil || before == nil || !step.RollbackIntact || j.Host.Node.State != store.NodeJoined {
 			return "", err
 		}
-		err = j.Pool.Slurm.Resume(ctx, j.Name(), j.Owner())
+		err = j.Pool.Slurm.Restore(ctx, j.Name(), j.Owner(), *before)
 		if foreign, isForeign := errors.AsType[*slurm.ForeignDrainError](err); isForeign {
 			return "left drained: " + foreign.Reason, nil
+		}
+		if before.Drained || before.Down {
+			return "left as it was before the drain", awaitSlurm(ctx, step, j, err)
 		}
 		return "resumed", awaitSlurm(ctx, step, j, err)
 	})
@@ -146,12 +154,36 @@ func (s *removeNode) Run(ctx context.Context, step *runner.Step) runner.Outcome 
 		if j.Host.Node.State == "" {
 			return "", nil
 		}
+		if err := s.begin(ctx, step, j); err != nil {
+			return "", awaitSlurm(ctx, step, j, err)
+		}
 		return "", awaitSlurm(ctx, step, j, j.Remove(ctx, step.Run.Task, step.Plan.Force))
 	})
 }
 
+// removalBegun is set before the stage changes anything. Until then, a rollback can give the node back.
+const removalBegun = runner.Memo[bool]("")
+
+// begin looks for a reservation again, since a pause or a site's own stage may have come after the drain.
+func (s *removeNode) begin(ctx context.Context, step *runner.Step, j *cluster.Join) error {
+	if begun, err := removalBegun.Load(step); begun || err != nil {
+		return err
+	}
+	record, err := j.Pool.Slurm.Node(ctx, j.Name())
+	if err != nil {
+		return err
+	}
+	if err := stillRemovable(ctx, step, j, record); err != nil {
+		return err
+	}
+	return removalBegun.Save(ctx, step, true)
+}
+
 func (s *removeNode) Undo(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
+		if begun, err := removalBegun.Load(step); !begun || err != nil {
+			return "", err
+		}
 		if err := j.MarkStuck(ctx); err != nil || j.Host.Node.State == "" {
 			return "", err
 		}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/muster-ops/muster/internal/cluster"
+	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/store"
@@ -52,8 +52,8 @@ func (s *slurmDrain) Traits() runner.Traits {
 	return runner.Traits{Idempotent: true, Timeout: runner.NoTimeout}
 }
 
-// drainedHere is set before the stage drains a node that was in service.
-const drainedHere = runner.Memo[bool]("")
+// foundHeld is set on a host whose node another task had drained before this one came.
+const foundHeld = runner.Memo[bool]("slurm-found-held")
 
 func (s *slurmDrain) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	on, name, err := s.find(ctx, step)
@@ -73,29 +73,44 @@ func (s *slurmDrain) Run(ctx context.Context, step *runner.Step) runner.Outcome 
 		}
 		return runner.Skipped("it is not a node of the cluster " + on.Name)
 	case !now.Node.Held() || !now.Node.State.Has(slurm.Drain, slurm.Down, slurm.Fail):
-		if err := drainedHere.Save(ctx, step, true); err != nil {
+		if err := drainMemo.Save(ctx, step, new(now.Node.Prior())); err != nil {
 			return runner.Failed(err)
 		}
-		if err := on.Drain(ctx, name, slurm.TaskOwner, fmt.Sprintf("%s (run %d)", cmp.Or(s.Reason, step.Run.Task), step.Run.ID)); err != nil {
+		if err := on.Drain(ctx, name, slurm.TaskOwner, slurm.TaskWhy(cmp.Or(s.Reason, step.Run.Task), step.Run.ID)); err != nil {
 			return runner.Failed(err)
 		}
 		return runner.CheckAgainIn(0, "draining")
 	case !now.Empty():
 		return runner.CheckAgainIn(slurmPause(step.Started), "waiting for "+cmp.Or(cluster.DescribeJobs(now.Jobs), "the node to finish its last job"))
 	}
-	return runner.Done("empty, and out of service: " + now.Node.Reason)
+	return outcomeOf("empty, and out of service: "+now.Node.Reason, s.noteHolder(ctx, step, *now.Node))
+}
+
+// noteHolder keeps this run's Resume from lifting what another task drained, as
+// for a bad fan. What an earlier run of this very task left is its own to lift.
+func (s *slurmDrain) noteHolder(ctx context.Context, step *runner.Step, node slurm.Node) error {
+	held := false
+	if id := node.DrainedInRun(); id != 0 && id != step.Run.ID {
+		run, err := s.site.Store.Run(ctx, id)
+		if err != nil && !refusal.Is(err, refusal.NotFound) {
+			return err
+		}
+		held = run.Task != step.Run.Task
+	}
+	return foundHeld.Save(ctx, step, held)
 }
 
 // Stop gives the node back if the stage is cancelled or times out while it waits.
 func (s *slurmDrain) Stop(ctx context.Context, step *runner.Step) error {
-	if drained, err := drainedHere.Load(step); err != nil || !drained {
+	before, err := drainMemo.Load(step)
+	if err != nil || before == nil {
 		return err
 	}
 	on, name, err := s.find(ctx, step)
 	if err != nil {
 		return err
 	}
-	err = on.Resume(ctx, name, slurm.TaskOwner)
+	err = on.Restore(ctx, name, slurm.TaskOwner, *before)
 	if _, foreign := errors.AsType[*slurm.ForeignDrainError](err); foreign {
 		return nil
 	}
@@ -126,6 +141,11 @@ func (s *slurmResume) Run(ctx context.Context, step *runner.Step) runner.Outcome
 		return runner.Skipped("it is not a node of the cluster " + on.Name)
 	case node.State.Usable():
 		return runner.Done("in service")
+	}
+	if held, err := foundHeld.Load(step); err != nil {
+		return runner.Failed(err)
+	} else if held && node.HeldByOthers() {
+		return runner.Skipped(node.Hold().Error())
 	}
 	err = on.Resume(ctx, name, slurm.TaskOwner)
 	if foreign, ok := errors.AsType[*slurm.ForeignDrainError](err); ok {
