@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/muster-ops/muster/internal/plain"
 )
 
 // markup is text in Slack's mrkdwn that is safe to send. Constants convert to
@@ -123,7 +125,7 @@ func shorten(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
+	return plain.Clip(text, limit-len("…")) + "…"
 }
 
 // clip cuts markup to at most limit bytes without leaving half an entity, half

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -58,7 +59,7 @@ func (b *Bot) deliver(ctx context.Context) {
 			b.log.Warn("Slack messages are held up", "error", err)
 		}
 		failing = err != nil
-		sleep(ctx, rest)
+		_ = sleep.For(ctx, rest) // the loop sees the end
 		if box != nil {
 			select {
 			case <-runs.C:
@@ -71,13 +72,6 @@ func (b *Bot) deliver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = b.store.Release(ctx, leaseName, b.replica) // otherwise it expires
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 func (b *Bot) newOutbox(ctx context.Context) (*outbox, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/slack-go/slack/socketmode"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 // Receive handles a request to [CommandsPath] or [InteractionsPath], and returns
@@ -69,7 +70,7 @@ func (b *Bot) listen(ctx context.Context) {
 			return
 		}
 		b.log.Error("Slack refuses Socket Mode; check slack.appToken. Trying again in a minute", "error", err)
-		sleep(ctx, time.Minute)
+		_ = sleep.For(ctx, time.Minute) // the loop sees the end
 	}
 }
 

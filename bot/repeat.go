@@ -13,6 +13,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -121,7 +122,7 @@ func askBeforeRepeating(r *request, v *verb) message {
 }
 
 func (b *Bot) forgetRequests(ctx context.Context) {
-	for sleep(ctx, keepRequests); ctx.Err() == nil; sleep(ctx, keepRequests) {
+	for sleep.For(ctx, keepRequests) == nil {
 		// What a failure leaves goes the next time.
 		_ = b.store.SlackRequests().DeleteAll(ctx, store.SlackRequestsBefore(time.Now().Add(-keepRequests)))
 	}

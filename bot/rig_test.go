@@ -24,6 +24,7 @@ import (
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/remote"
 	"github.com/muster-ops/muster/internal/secret"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/runner/stages"
@@ -242,7 +243,7 @@ func (p *play) Describe() string { return "print " + strings.Repeat(p.Print, max
 func (p *play) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	host := step.Host
 	for p.Hold && p.held.Load() && ctx.Err() == nil {
-		sleep(ctx, 100*time.Millisecond)
+		_ = sleep.For(ctx, 100*time.Millisecond) // the loop sees the end
 	}
 	text := p.Print
 	if p.Own {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/progress"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
 )
@@ -156,7 +157,7 @@ func (e *Engine) keepLease(ctx context.Context) {
 		} else {
 			pause = storeRetry
 		}
-		_ = sleep(ctx, pause) // the loop's condition sees the end
+		_ = sleep.For(ctx, pause) // the loop's condition sees the end
 	}
 }
 
@@ -181,7 +182,7 @@ func (e *Engine) begin(ctx context.Context, run store.Run, stale bool) {
 		x.close()
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errTaken) {
 			x.log.Warn("let go of the run", "error", err)
-			_ = sleep(ctx, recheck) // so that a lasting fault does not spin
+			_ = sleep.For(ctx, recheck) // so that a lasting fault does not spin
 		}
 		e.mu.Lock()
 		delete(e.active, run.ID)

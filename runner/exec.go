@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/remote"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -96,7 +97,7 @@ func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (R
 		if lostAt = outOfReachSince(lostAt, err); time.Since(lostAt) > reconnectFor {
 			return result, unknownError(fmt.Sprintf("the command may still be running, but the host is out of reach: %v", err))
 		}
-		if err := sleep(ctx, reconnectPause); err != nil {
+		if err := sleep.For(ctx, reconnectPause); err != nil {
 			return result, err
 		}
 	}
@@ -172,13 +173,4 @@ func (s *Step) stop(ctx context.Context) (done bool, err error) {
 		l.close()
 	}
 	return false, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/secret"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/store"
 )
@@ -339,7 +340,7 @@ func (x *execution) persist(call func() error) error {
 		if !logged && x.ctx.Err() == nil {
 			x.log.Warn("run waits for the store", "error", err)
 		}
-		if err := sleep(x.ctx, storeRetry); err != nil {
+		if err := sleep.For(x.ctx, storeRetry); err != nil {
 			return err
 		}
 	}

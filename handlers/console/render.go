@@ -2,7 +2,6 @@ package console
 
 import (
 	"crypto/rand"
-	"fmt"
 	"html/template"
 	"net/url"
 	"regexp"
@@ -60,23 +59,9 @@ func newPages() *pages {
 		"fold":      hostlist.Fold,
 		"join":      strings.Join,
 		"tally":     progress.Tally,
-		"took":      took,
+		"took":      progress.Took,
 		"nonce":     rand.Text,
 	}}
-}
-
-// took is the time from start to end, or to now if there is no end yet.
-func took(start, end time.Time) string {
-	if start.IsZero() {
-		return ""
-	}
-	if end.IsZero() {
-		return time.Since(start).Round(time.Second).String()
-	}
-	if d := end.Sub(start); d < 10*time.Second {
-		return fmt.Sprintf("%.2fs", d.Seconds())
-	}
-	return end.Sub(start).Round(time.Second).String()
 }
 
 func (p *pages) get(name string) (page *template.Template, err error) {

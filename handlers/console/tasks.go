@@ -7,8 +7,8 @@ import (
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -121,7 +121,7 @@ func (v *visit) draft() *editorPage {
 		return nil
 	}
 	// Browsers send every line end as CRLF.
-	template, values := strictyaml.Normalize(v.form.Get("template")), strictyaml.Normalize(v.form.Get("values"))
+	template, values := plain.Text(v.form.Get("template")), plain.Text(v.form.Get("values"))
 	return &editorPage{
 		TaskRequest: ops.TaskRequest{Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: template, Values: values},
 		Replaces:    v.form.Get("replaces"),

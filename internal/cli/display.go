@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/term"
 
@@ -121,7 +120,7 @@ func (d *display) interject(line string) { d.notes = append(d.notes, oneLine(lin
 // summary is a headline and a line for each stage, as far as height allows.
 func (d *display) summary(run store.Run, height int) []string {
 	counts := d.board.Counts()
-	headline := fmt.Sprintf("%s %d/%d  %s  %s", bar(counts.StepsDone, counts.Steps), counts.StepsDone, counts.Steps, run.Status, elapsed(run))
+	headline := fmt.Sprintf("%s %d/%d  %s  %s", bar(counts.StepsDone, counts.Steps), counts.StepsDone, counts.Steps, run.Status, progress.Took(run.Started, run.Finished))
 	if run.Status != store.Running {
 		headline += "  " + oneLine(run.Summary)
 	}
@@ -178,18 +177,4 @@ func stageLines(board *progress.Board) (lines []string, firstOpen int) {
 func bar(done, total int) string {
 	filled := barWidth * done / max(total, 1)
 	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled) + "]"
-}
-
-// elapsed is how long a run has taken. It is empty until the run starts.
-func elapsed(run store.Run) string {
-	switch {
-	case run.Started.IsZero():
-		return ""
-	case run.Finished.IsZero():
-		return max(0, time.Since(run.Started)).Round(time.Second).String()
-	case run.Finished.Sub(run.Started) < time.Second:
-		return run.Finished.Sub(run.Started).Round(time.Millisecond).String()
-	default:
-		return run.Finished.Sub(run.Started).Round(100 * time.Millisecond).String()
-	}
 }

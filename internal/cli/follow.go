@@ -107,7 +107,7 @@ func (a *app) report(run store.Run, board *progress.Board) {
 func verdict(run store.Run, board *progress.Board) string {
 	headline := fmt.Sprintf("Run %d is %s", run.ID, run.Status)
 	if run.Status.Final() {
-		headline = strings.TrimSuffix(fmt.Sprintf("Run %d %s after %s", run.ID, run.Status, elapsed(run)), " after ")
+		headline = strings.TrimSuffix(fmt.Sprintf("Run %d %s after %s", run.ID, run.Status, progress.Took(run.Started, run.Finished)), " after ")
 	}
 	summary := run.Summary + "\n"
 	for _, group := range board.Groups(troubled...) {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
 // readText returns a text file, or standard input for "-". An empty path gives "".
@@ -39,7 +39,7 @@ func (a *app) readText(path string) (string, error) {
 		from = file
 	}
 	content, err := io.ReadAll(io.LimitReader(from, api.LargeBody+1))
-	switch text := strictyaml.Normalize(string(content)); {
+	switch text := plain.Text(string(content)); {
 	case err != nil:
 		return "", refusal.Invalid.Errorf("Cannot %w.", err)
 	case len(content) > api.LargeBody:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
+	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -20,7 +21,7 @@ const (
 func runRow(run store.Run) []string {
 	return []string{
 		number(run.ID), run.Task, string(run.Status), shorten(run.Hosts), fmt.Sprintf("%d/%d", run.Counts.StepsDone, run.Counts.Steps),
-		run.Requester.ID, clock(run.Created), elapsed(run),
+		run.Requester.ID, clock(run.Created), progress.Took(run.Started, run.Finished),
 	}
 }
 

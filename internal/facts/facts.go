@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -65,7 +66,7 @@ func text(said string) string {
 		}
 		return -1
 	}, said)
-	return strings.ToValidUTF8(printable[:min(len(printable), maxText)], "")
+	return plain.Clip(printable, maxText)
 }
 
 // gpus takes NVIDIA's cards from their driver if that answered, and the rest from the PCI bus.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/secret"
 )
 
 const signatureLife = 5 * time.Minute
@@ -25,7 +26,7 @@ func VerifyGitLab(c config.GitLab, header Header, body []byte, now time.Time) er
 	if c.Secret == "" && key == nil {
 		return refusal.Unauthenticated.Errorf("GitLab's webhooks are off. Set gitlab.secret or gitlab.signingToken in muster's config.")
 	}
-	if c.Secret != "" && !same(header("X-Gitlab-Token"), c.Secret) {
+	if c.Secret != "" && !secret.Equal(header("X-Gitlab-Token"), c.Secret) {
 		return refusal.Unauthenticated.Errorf("The secret token is wrong or missing. Give the webhook the text of muster's gitlab.secret.")
 	}
 	if key == nil {
@@ -33,7 +34,7 @@ func VerifyGitLab(c config.GitLab, header Header, body []byte, now time.Time) er
 	}
 	stamp := header("webhook-timestamp")
 	want := "v1," + base64.StdEncoding.EncodeToString(sign(key, []byte(header("webhook-id")+"."+stamp+"."), body))
-	if !slices.ContainsFunc(strings.Fields(header("webhook-signature")), func(given string) bool { return same(given, want) }) {
+	if !slices.ContainsFunc(strings.Fields(header("webhook-signature")), func(given string) bool { return secret.Equal(given, want) }) {
 		return refusal.Unauthenticated.Errorf("The signature is wrong or missing. Set muster's gitlab.signingToken to the webhook's signing token.")
 	}
 	if sent, err := strconv.ParseInt(stamp, 10, 64); err != nil || now.Sub(time.Unix(sent, 0)).Abs() > signatureLife {
@@ -47,7 +48,7 @@ func VerifyGitHub(c config.GitHub, header Header, body []byte) error {
 	if c.Secret == "" {
 		return refusal.Unauthenticated.Errorf("GitHub's webhooks are off. Set github.secret in muster's config.")
 	}
-	if !same(header("X-Hub-Signature-256"), "sha256="+hex.EncodeToString(sign([]byte(c.Secret), body))) {
+	if !secret.Equal(header("X-Hub-Signature-256"), "sha256="+hex.EncodeToString(sign([]byte(c.Secret), body))) {
 		return refusal.Unauthenticated.Errorf("The signature is wrong or missing. Give the webhook the text of muster's github.secret.")
 	}
 	return nil
@@ -59,10 +60,4 @@ func sign(key []byte, parts ...[]byte) []byte {
 		mac.Write(part)
 	}
 	return mac.Sum(nil)
-}
-
-// same takes a time that shows nothing of either text, not even its length.
-func same(a, b string) bool {
-	hashA, hashB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return hmac.Equal(hashA[:], hashB[:])
 }

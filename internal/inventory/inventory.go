@@ -11,9 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -62,15 +60,12 @@ var (
 // `ansible-inventory --list`, or a plain list of hosts. Mistakes are refusals
 // that give the line.
 func Parse(content string) (Inventory, error) {
-	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
-	if err != nil {
-		return Inventory{}, refusal.Invalid.Errorf("The inventory is not text: %w. Save it as UTF-8.", err)
-	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text := plain.Text(content)
 	first := firstLine.FindStringSubmatch(text)
 
 	t := newTree()
 	var format string
+	var err error
 	switch listing, isListing := decodeListing(text); {
 	case first == nil:
 	case strings.HasPrefix(text, "$ANSIBLE_VAULT"):

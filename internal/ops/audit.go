@@ -3,9 +3,9 @@ package ops
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store"
 )
@@ -47,7 +47,7 @@ func (o *Ops) audited(ctx context.Context, c Caller, a act, err error) error {
 	return err
 }
 
-func clip(text string) string { return strings.ToValidUTF8(text[:min(len(text), 1000)], "") }
+func clip(text string) string { return plain.Clip(text, 1000) }
 
 // AuditRequest searches the audit trail.
 type AuditRequest struct {

@@ -3,11 +3,11 @@ package ops
 import (
 	"cmp"
 	"context"
-	"crypto/subtle"
 	"slices"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -38,11 +38,11 @@ func (o *Ops) Authenticate(ctx context.Context, p Proof) (Caller, error) {
 	case p.Token == "" && p.Username == "":
 		return Caller{}, refusal.Unauthenticated.Errorf("Credentials are missing. Send an API token as \"Authorization: Bearer TOKEN\", or the configured login as HTTP Basic.")
 	case p.Token == "":
-		if login.Password == "" || !same(p.Username+"\x00"+p.Password, login.Username+"\x00"+login.Password) {
+		if login.Password == "" || !secret.Equal(p.Username+"\x00"+p.Password, login.Username+"\x00"+login.Password) {
 			return Caller{}, refusal.Unauthenticated.Errorf("The username or password is wrong. Use the login from the server's config, or an API token.")
 		}
 		caller.ID, caller.UnixUser = "login:"+login.Username, login.UnixUser
-	case same(hash, o.adminToken):
+	case secret.Equal(hash, o.adminToken):
 		caller.ID = "local:admin"
 	default:
 		tokens, err := o.store.Tokens().List(ctx, store.TokensWithHash(hash))
@@ -57,11 +57,6 @@ func (o *Ops) Authenticate(ctx context.Context, p Proof) (Caller, error) {
 		caller.Grants, caller.UnixUser = []store.Grant{token.Grant}, token.UnixUser
 	}
 	return caller, nil
-}
-
-// same compares in a time that depends on neither text.
-func same(a, b string) bool {
-	return subtle.ConstantTimeCompare([]byte(store.HashToken(a)), []byte(store.HashToken(b))) == 1
 }
 
 // SlackCaller returns the Slack user who wrote in a channel, with what access

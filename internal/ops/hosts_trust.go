@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
 	"github.com/muster-ops/muster/store"
@@ -18,7 +19,7 @@ func checkHostKeys(keys []string) ([]string, error) {
 		if _, err := remote.Fingerprint(key); err != nil {
 			return nil, err
 		}
-		clean = append(clean, strings.TrimSpace(strings.TrimPrefix(key, "\ufeff")))
+		clean = append(clean, strings.TrimSpace(plain.Text(key)))
 	}
 	return clean, nil
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/hostlist"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -84,7 +84,7 @@ type taskYAML struct{ root *yaml.Node }
 
 func readTask(text string) (taskYAML, error) {
 	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(strictyaml.Normalize(text)), &document); err != nil || len(document.Content) == 0 {
+	if err := yaml.Unmarshal([]byte(plain.Text(text)), &document); err != nil || len(document.Content) == 0 {
 		return taskYAML{}, refusal.Invalid.Errorf("The task is not YAML: %v", err)
 	}
 	return taskYAML{document.Content[0]}, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/store"
@@ -20,7 +21,7 @@ func expiryPrefix(at time.Time) string { return fmt.Sprintf("%012d.", at.Unix())
 
 func sessionID(cookie string) string {
 	expiry, _, _ := strings.Cut(cookie, ".")
-	return strings.ToValidUTF8(expiry[:min(len(expiry), 12)], "") + "." + store.HashToken(cookie)
+	return plain.Clip(expiry, 12) + "." + store.HashToken(cookie)
 }
 
 // SignIn keeps the proof of an authenticated caller and returns the cookie that

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 const (
@@ -87,7 +88,7 @@ func (p *Pool) dial(ctx context.Context, target Target, logIn bool, judge func(s
 		if !again {
 			return made, err
 		}
-		if err := sleep(ctx, rand.N(100*time.Millisecond<<attempt)); err != nil {
+		if err := sleep.For(ctx, rand.N(100*time.Millisecond<<attempt)); err != nil {
 			return nil, err
 		}
 	}
@@ -227,13 +228,4 @@ func unreachable(ctx, loginCtx context.Context, target Target, err error) error 
 		fix = "Check the network and sshd's log"
 	}
 	return refusal.Unavailable.Errorf("%s is %w over SSH at %s: %w. %s", target.label(), ErrUnreachable, target.endpoint(), err, fix)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

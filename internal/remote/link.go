@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 const (
@@ -153,7 +154,7 @@ func (c *Conn) openSession(ctx context.Context) (*session, error) {
 			idle.end()
 		default:
 		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := sleep.For(ctx, 100*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -30,7 +31,7 @@ func CheckLogin(login Login) error {
 // CRLF, indentation, trailing spaces and a missing final newline.
 func tidy(text string) []byte {
 	var clean []byte
-	for line := range strings.Lines(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))) {
+	for line := range strings.Lines(strings.TrimSpace(plain.Text(text))) {
 		clean = append(append(clean, strings.TrimSpace(line)...), '\n')
 	}
 	return clean

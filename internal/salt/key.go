@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/muster-ops/muster/internal/plain"
 )
 
 // Key is the public key of a minion or a master. The zero Key is no key.
@@ -17,7 +19,7 @@ type Key struct{ der string }
 
 // ParseKey reads a PEM public key, as in minion.pub.
 func ParseKey(text string) (Key, error) {
-	block, _ := pem.Decode([]byte(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))))
+	block, _ := pem.Decode([]byte(strings.TrimSpace(plain.Text(text))))
 	if block == nil {
 		return Key{}, errors.New("not a PEM public key")
 	}

@@ -12,6 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/shell"
 )
@@ -105,7 +106,7 @@ func ReadMinion(ctx context.Context, run NodeFunc) (Minion, error) {
 		return Minion{}, refusal.Invalid.Errorf("The minion's id or keys under /etc/salt are damaged. Delete them, and Salt makes new ones.")
 	}
 	m.Installed = parts[0] != ""
-	m.CachedID = strings.TrimSpace(strings.TrimPrefix(parts[1], "\ufeff"))
+	m.CachedID = strings.TrimSpace(plain.Text(parts[1]))
 	m.Key, _ = ParseKey(parts[2]) // missing, or the minion is writing it
 	if m.Pinned, err = ParseKey(parts[3]); err != nil && strings.TrimSpace(parts[3]) != "" {
 		return Minion{}, refusal.Invalid.Errorf("%s on this host is %w. Delete it if the host is meant for this Salt master.", m.PinFile(), err)

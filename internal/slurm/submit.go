@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/shell"
 )
@@ -61,7 +62,7 @@ func (s Submission) Validate() error {
 
 // text is the script as Slurm takes it, whatever editor saved it.
 func (s Submission) text() string {
-	script := strings.ReplaceAll(strings.TrimPrefix(s.Script, "\ufeff"), "\r\n", "\n")
+	script := plain.Text(s.Script)
 	if !strings.HasPrefix(script, "#!") {
 		script = "#!/bin/sh\n" + script
 	}

@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -47,22 +46,13 @@ func Unmarshal(text string, into any) error {
 	return doc.Problems.Err()
 }
 
-// Normalize returns a file's text without a byte order mark, in UTF-8 and with
-// Unix line ends.
-func Normalize(text string) string {
-	if decoded, _, err := transform.String(unicode.BOMOverride(transform.Nop), text); err == nil {
-		text = decoded
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-}
-
 // Parse reads one YAML document. It returns a refusal only when decoding cannot
 // go on; lesser mistakes are in the document's Problems.
 func Parse(text string) (*Document, error) {
 	if len(text) > MaxBytes {
 		return nil, refusal.TooLarge.Errorf("The file has %d bytes, and the limit is %d. Split it, or move large content to a file of its own.", len(text), MaxBytes)
 	}
-	text = joinSurrogates(Normalize(text))
+	text = joinSurrogates(plain.Text(text))
 	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
 	nodes, err := documents(text)
 	if err != nil {

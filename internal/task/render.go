@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
@@ -57,7 +58,7 @@ func prepare(src Source) (*prepared, error) {
 	if len(src.Template) > strictyaml.MaxBytes {
 		return nil, refusal.TooLarge.Errorf("The template has %d bytes, and the limit is %d. Move large content to the files folder.", len(src.Template), strictyaml.MaxBytes)
 	}
-	p := &prepared{template: strictyaml.Normalize(src.Template), values: map[string]any{}}
+	p := &prepared{template: plain.Text(src.Template), values: map[string]any{}}
 	if err := strictyaml.Unmarshal(src.Values, &p.values); err != nil {
 		return nil, inValues(err)
 	}

@@ -3,10 +3,10 @@ package stages
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/facts"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/remote"
 	"github.com/muster-ops/muster/runner"
@@ -107,6 +107,6 @@ func updatedFacts(old, found store.Facts, fault error) store.Facts {
 	}
 	text := fault.Error()
 	old.Status, old.Checked = store.FactsFailed, now
-	old.Error, old.LoginRefused = strings.ToValidUTF8(text[:min(len(text), maxFactsError)], ""), errors.Is(fault, remote.ErrLoginRefused)
+	old.Error, old.LoginRefused = plain.Clip(text, maxFactsError), errors.Is(fault, remote.ErrLoginRefused)
 	return old
 }

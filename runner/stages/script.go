@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/shell"
-	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/runner"
 )
 
@@ -81,7 +81,7 @@ func (s *scriptStage) read() (string, error) {
 	if len(text) > maxScriptBytes {
 		return "", fmt.Errorf("%s is larger than %d KiB. Send it with a File stage and run it with a command", s.File, maxScriptBytes>>10)
 	}
-	script := strictyaml.Normalize(string(text))
+	script := plain.Text(string(text))
 	if strings.TrimSpace(script) == "" {
 		return "", fmt.Errorf("%s is empty, so there is nothing to run. Check the copy in %s", s.File, folder)
 	}
