@@ -11,6 +11,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store/docdb"
 )
@@ -41,6 +42,8 @@ type BackupSummary struct {
 	Records int       `json:"records"`
 	// ActiveRuns counts the runs that were not over.
 	ActiveRuns int `json:"activeRuns"`
+	// Triggers is set if schedules or git hooks were in use.
+	Triggers bool `json:"triggers"`
 }
 
 func (s *BackupSummary) count(r backupRecord) {
@@ -48,6 +51,19 @@ func (s *BackupSummary) count(r backupRecord) {
 	if r.Collection == "runs" && slices.Contains(r.Tags, ActiveRuns().Tag) {
 		s.ActiveRuns++
 	}
+	s.Triggers = s.Triggers || r.Collection == "schedules" && r.ID != config.FactsSchedule || r.Collection == "heads" || r.Collection == "deliveries"
+}
+
+// PauseReason says what a store restored from the backup could run a second
+// time. It is empty if there is nothing.
+func (s BackupSummary) PauseReason() string {
+	switch {
+	case s.ActiveRuns > 0:
+		return fmt.Sprintf("restored from a backup in which %d runs were not over; cancel those that have run since", s.ActiveRuns)
+	case s.Triggers:
+		return "restored from a backup, so schedules and git hooks could repeat what has run since; cancel any such run"
+	}
+	return ""
 }
 
 // Backup writes all of db to w, while servers go on using it. Secrets stay
@@ -84,20 +100,33 @@ func writeBackup(ctx context.Context, view docdb.Reader, w io.Writer) (BackupSum
 	if err := encoder.Encode(backupHeader{Magic: backupMagic, Taken: summary.Taken, Identity: id}); err != nil {
 		return summary, fmt.Errorf("write the backup: %w", err)
 	}
-	lastRun := ""
+	lastRun, nodes := "", map[string]bool{}
+	write := func(collection string, doc docdb.Doc) error {
+		record := backupRecord{Collection: collection, ID: doc.ID, Tags: doc.Tags, Unique: doc.Unique, Rank: doc.Rank, Body: doc.Body}
+		summary.count(record)
+		return encoder.Encode(record)
+	}
 	err = eachDocument(ctx, view, func(collection string, doc docdb.Doc) error {
 		switch {
 		case collection == "leases", collection == "meta" && doc.ID == identityID:
 			return nil
 		case collection == "runs":
 			lastRun = doc.ID
-		case (collection == "events" || collection == "output") && doc.ID > lastRun+"/\xff":
-			return nil // of a run that is too new, and whose number would be given out again
+		case (collection == "threads" || collection == "events" || collection == "output") && doc.ID > lastRun+"/\xff":
+			return nil // of a run that is too new for the backup
+		case collection == "hosts":
+			for _, node := range doc.Unique {
+				if nodes[node] { // no restore could load both hosts
+					return refusal.Conflict.Errorf("A Slurm node moved to the host %s while the backup was read. Take the backup again.", doc.ID)
+				}
+				nodes[node] = true
+			}
 		}
-		record := backupRecord{Collection: collection, ID: doc.ID, Tags: doc.Tags, Unique: doc.Unique, Rank: doc.Rank, Body: doc.Body}
-		summary.count(record)
-		return encoder.Encode(record)
+		return write(collection, doc)
 	})
+	if err == nil {
+		err = reserveNumbers(ctx, view, lastRun, write)
+	}
 	if err == nil {
 		err = errors.Join(encoder.Encode(backupRecord{Count: summary.Records}), zipped.Close())
 	}
@@ -105,6 +134,24 @@ func writeBackup(ctx context.Context, view docdb.Reader, w io.Writer) (BackupSum
 		return summary, fmt.Errorf("write the backup: %w", err)
 	}
 	return summary, nil
+}
+
+// reserveNumbers keeps the numbers of the runs after lastRun from being given
+// out again, since records that were read later may name them.
+func reserveNumbers(ctx context.Context, view docdb.Reader, lastRun string, write func(string, docdb.Doc) error) error {
+	newest, err := view.List(ctx, "runs", Query{Descending: true, Limit: 1})
+	if err != nil || len(newest) == 0 || newest[0].ID <= lastRun {
+		return err
+	}
+	var run Run
+	if err := bson.Unmarshal(newest[0].Body, &run); err != nil {
+		return err
+	}
+	body, err := bson.Marshal(placeholder(run.ID))
+	if err != nil {
+		return err
+	}
+	return write("runs", docdb.Doc{ID: newest[0].ID, Body: body})
 }
 
 func readIdentity(ctx context.Context, view docdb.Reader) (id identity, rev int64, err error) {
@@ -117,7 +164,7 @@ func readIdentity(ctx context.Context, view docdb.Reader) (id identity, rev int6
 
 // eachDocument visits the collections that refer to others first.
 func eachDocument(ctx context.Context, view docdb.Reader, visit func(collection string, doc docdb.Doc) error) error {
-	first := []string{"runs", "plans", "events", "output", "hosts", "inventories"}
+	first := []string{"runs", "threads", "plans", "events", "output", "hosts", "inventories"}
 	for _, collection := range first {
 		if err := eachIn(ctx, view, collection, visit); err != nil {
 			return err

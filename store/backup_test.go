@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store/docdb"
 	"github.com/muster-ops/muster/store/docdb/docdbtest"
@@ -91,7 +93,13 @@ func TestBackupOfABusyStoreIsWholeAndRestoresPaused(t *testing.T) {
 		for range 20 {
 			startRun(t, live)
 		}
-		noError(t, restoreInto(t, target, backupOf(t, busy{db, func() { startRun(t, live) }}), fixtureKey))
+		work := func() {
+			id := startRun(t, live)
+			noError(t, live.Threads().Put(t.Context(), Thread{Run: id}))
+			noError(t, live.PostNotice(t.Context(), Notice{Text: RunKey(id)}))
+		}
+		work()
+		noError(t, restoreInto(t, target, backupOf(t, busy{db, work}), fixtureKey))
 		s := wantSmallSite(t, target)
 		runs, err := s.Runs().List(t.Context(), AllRuns())
 		noError(t, err)
@@ -101,13 +109,59 @@ func TestBackupOfABusyStoreIsWholeAndRestoresPaused(t *testing.T) {
 				t.Errorf("run %d: %v, events %v", run.ID, err, events)
 			}
 		}
-		if next := startRun(t, s); len(runs) < 21 || len(eventsOf(t, s, next)) != 2 {
+		next := startRun(t, s)
+		if len(runs) < 21 || len(eventsOf(t, s, next)) != 2 {
 			t.Errorf("of %d runs, new run %d inherited a log", len(runs), next)
+		}
+		if _, err := s.Threads().Get(t.Context(), RunKey(next)); err == nil {
+			t.Errorf("new run %d inherited a Slack thread", next)
+		}
+		if notice, err := s.Notices().List(t.Context(), Query{Descending: true, Limit: 1}); err != nil || notice[0].Text >= RunKey(next) {
+			t.Errorf("new run %d has a number that a record already names: %v, %v", next, notice, err)
 		}
 		if pause, err := s.Pause(t.Context()); !pause.Paused {
 			t.Errorf("active runs could start again unseen: %v", err)
 		}
 	})
+}
+
+func TestBackupThatNoRestoreCouldLoadIsRefused(t *testing.T) {
+	db := docdbtest.SQLite(t)
+	live, ctx := smallSite(t, db), t.Context()
+	for i := range 20 {
+		noError(t, live.Hosts().Insert(ctx, Host{Hostname: fmt.Sprintf("a%02d", i)}))
+	}
+	place := func(host string, node Node) {
+		_, err := live.Hosts().Update(ctx, host, func(h *Host) error { h.Node = node; return nil })
+		noError(t, err)
+	}
+	place("a00", Node{Name: "n1"})
+	_, err := Backup(ctx, paging{db, func() { place("a00", Node{}); place("a19", Node{Name: "n1"}) }}, io.Discard)
+	wantRefused(t, err, "Take the backup again")
+}
+
+// paging has no snapshots, and works between two pages of hosts.
+type paging struct {
+	docdb.DB
+	work func()
+}
+
+func (paging) Snapshot(context.Context, func(docdb.Reader) error) error { return docdb.ErrNoSnapshot }
+
+func (p paging) List(ctx context.Context, collection string, q Query) ([]docdb.Doc, error) {
+	if collection == "hosts" && q.After != "" {
+		p.work()
+	}
+	return p.DB.List(ctx, collection, q)
+}
+
+func TestRestoreHoldsBackSchedulesThatMayHaveFiredSince(t *testing.T) {
+	source, target := docdbtest.SQLite(t), docdbtest.SQLite(t)
+	noError(t, smallSite(t, source).Schedules().Put(t.Context(), Schedule{Spec: config.Schedule{Name: "nightly"}}))
+	noError(t, restoreInto(t, target, backupOf(t, source), fixtureKey))
+	if pause, err := wantSmallSite(t, target).Pause(t.Context()); !pause.AfterRestore() {
+		t.Errorf("the restored store is not paused: %v", err)
+	}
 }
 
 func TestRefusedRestoreChangesNothing(t *testing.T) {

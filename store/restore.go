@@ -23,8 +23,8 @@ import (
 // backup changes nothing. An interrupted restore leaves a store that no server
 // will open, and can be repeated.
 //
-// If runs were active, the store is restored paused: they may have gone on
-// after the backup, and would then repeat their steps.
+// If runs were active or triggers in use, the store is restored paused: they
+// may have gone on after the backup, and would then repeat their work.
 func Restore(ctx context.Context, file io.ReadSeeker, key string, open func() (docdb.DB, error)) (summary BackupSummary, err error) {
 	box, err := secret.NewBox(key)
 	if err != nil {
@@ -53,8 +53,7 @@ func Restore(ctx context.Context, file io.ReadSeeker, key string, open func() (d
 	if err == nil {
 		err = loader.flush(ctx)
 	}
-	if err == nil && summary.ActiveRuns > 0 {
-		reason := fmt.Sprintf("restored from a backup in which %d runs were not over; cancel those that have run since", summary.ActiveRuns)
+	if reason := summary.PauseReason(); err == nil && reason != "" {
 		err = s.pauses().Put(ctx, Pause{Paused: true, By: restorer, Reason: reason, Since: time.Now()})
 	}
 	if err != nil {

@@ -43,8 +43,8 @@ func (a *app) restoreCommand() *cobra.Command {
 			}
 			return a.print(summary, func() {
 				a.say("Restored %d records, as they were at %s, to %s.", summary.Records, clock(summary.Taken), server.DescribeStore(cfg))
-				if summary.ActiveRuns > 0 {
-					a.say("muster is paused, because runs were active then (%d). Start the server, cancel those that have run since, and run `muster resume`.", summary.ActiveRuns)
+				if reason := summary.PauseReason(); reason != "" {
+					a.say("muster is paused: %s. Start the server, look at `muster status`, and then run `muster resume`.", reason)
 				}
 			})
 		},
