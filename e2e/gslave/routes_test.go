@@ -155,6 +155,16 @@ func TestGslaveScriptsWorkUnchanged(t *testing.T) {
 		if engine == site.SQLite {
 			t.Run("a failed command fails the run", func(t *testing.T) { failedCommandFailsTheRun(t, s) })
 			t.Run("mistakes are refused in gslave's words", func(t *testing.T) { mistakesAreRefused(t, s) })
+			t.Run("a host replaces the one at its address", func(t *testing.T) {
+				for _, name := range []string{"renamed", "worker"} {
+					curl(t, s, "/host/add", fmt.Sprintf(`[{"hostname": %q, "address": %q, "group": "workers", "login": {"username": "root", "sshKey": %q}}]`,
+						name, worker.Address, l.PrivateKey)).Want(t, 200)
+					hosts := site.Decode[store.Page[store.Host]](t, s.Do(t, http.MethodGet, "/api/v1/hosts", nil)).Items
+					if len(hosts) != 2 || hosts[1].Hostname != name {
+						t.Errorf("after adding %s, the hosts are %+v", name, hosts)
+					}
+				}
+			})
 			t.Run("hosts are refreshed and deleted by key", func(t *testing.T) { hostsAreRefreshedAndDeleted(t, s, worker) })
 		}
 	})

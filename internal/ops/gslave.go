@@ -26,7 +26,9 @@ func gslaveSpec(h gslave.Host) HostSpec {
 	return HostSpec{Hostname: h.Hostname, Address: h.Address, Groups: []string{h.Group}, Login: login}
 }
 
-// PutGslaveHosts is PutHosts for hosts in gslave's form, where each must have a password or a key.
+// PutGslaveHosts is PutHosts for hosts in gslave's form, where each must have a
+// password or a key. As in gslave, a host also replaces one of another name at
+// its address and port; else a group would run twice on that machine.
 func (o *Ops) PutGslaveHosts(ctx context.Context, c Caller, hosts []gslave.Host) (HostsStored, error) {
 	var r HostsRequest
 	for _, h := range hosts {
@@ -35,7 +37,50 @@ func (o *Ops) PutGslaveHosts(ctx context.Context, c Caller, hosts []gslave.Host)
 		}
 		r.Hosts = append(r.Hosts, gslaveSpec(h))
 	}
-	return o.PutHosts(ctx, c, r)
+	if !c.Is(store.Admin) {
+		return o.PutHosts(ctx, c, r) // which refuses
+	}
+	renamed, err := o.renamedHosts(ctx, r.Hosts)
+	if err != nil {
+		return HostsStored{}, o.audited(ctx, c, act{verb: "host.put"}, err)
+	}
+	stored, err := o.PutHosts(ctx, c, r)
+	if err == nil && len(renamed) > 0 {
+		_, err = o.DeleteHosts(ctx, c, Named{Name: hostlist.Fold(renamed)})
+	}
+	return stored, err
+}
+
+// renamedHosts returns the stored hosts that specs bring back under other names,
+// and passes their pinned keys on. It refuses if one of them cannot be deleted.
+func (o *Ops) renamedHosts(ctx context.Context, specs []HostSpec) (names []string, err error) {
+	given, at := map[string]bool{}, map[string][]*HostSpec{}
+	for i, spec := range specs {
+		given[store.HostID(strings.TrimSpace(cmp.Or(spec.Hostname, spec.Address)))] = true
+		address := strings.ToLower(strings.TrimSpace(cmp.Or(spec.Address, spec.Hostname)))
+		at[address] = append(at[address], &specs[i])
+	}
+	stored, err := o.store.Hosts().List(ctx, store.Query{})
+	if err != nil {
+		return nil, err
+	}
+	for _, old := range stored {
+		rivals := at[strings.ToLower(old.DialAddress())]
+		if len(rivals) == 0 || given[store.HostID(old.Hostname)] || old.Jump != "" {
+			continue
+		}
+		target, err := o.fleet.Target(ctx, old.Hostname)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(rivals, func(s *HostSpec) bool { return cmp.Or(s.Login.Port, 22) == target.Port }); i >= 0 {
+			if err := o.hostUnused(ctx, &old, nil); err != nil {
+				return nil, err
+			}
+			rivals[i].HostKeys, names = old.HostKeys, append(names, old.Hostname)
+		}
+	}
+	return names, o.hostsIdle(ctx, names)
 }
 
 // HostMatch selects the hosts in which one field has a value.
