@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/muster-ops/muster/internal/strictyaml"
 )
@@ -22,7 +23,7 @@ const (
 
 // Check finds the mistakes in a task before anyone runs it, with lines that
 // refer to the template. It renders with each input's default, and again with
-// each of its choices. Required inputs get stand-ins, which show in the returned
+// each of its choices, or the value that takes the other side of an if. Required inputs get stand-ins, which show in the returned
 // task: that task describes the source and must not be run.
 func Check(src Source, kinds []Kind) (*Task, error) {
 	p, err := prepare(src)
@@ -32,7 +33,7 @@ func Check(src Source, kinds []Kind) (*Task, error) {
 	base := p.check(kinds, nil)
 	problems, checked := base.problems, 0
 	for _, in := range p.inputs {
-		for _, choice := range in.Choices {
+		for _, choice := range otherValues(in) {
 			if checked++; checked > maxChoicesChecked || len(problems) > 0 || p.spent > maxCheckWork {
 				break
 			}
@@ -47,6 +48,18 @@ func Check(src Source, kinds []Kind) (*Task, error) {
 		return nil, err
 	}
 	return base.task, nil
+}
+
+// otherValues returns the values beside its default with which an input is checked.
+func otherValues(in Input) []string {
+	if len(in.Choices) > 0 {
+		return in.Choices
+	}
+	opposites := map[string]string{"true": "false", "false": "true", "yes": "no", "no": "yes", "on": "off", "off": "on"}
+	if other := cmp.Or(in.Example, opposites[strings.ToLower(in.Default)]); other != "" && (!in.Required || in.Default != "") {
+		return []string{other}
+	}
+	return nil
 }
 
 // trial is the outcome of one render and parse.

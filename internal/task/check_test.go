@@ -135,3 +135,16 @@ func FuzzCheck(f *testing.F) {
 		}
 	})
 }
+
+func TestCheckTakesBothSidesOfAnInputsIf(t *testing.T) {
+	template, want := marked(`inputs:
+  restart: {default: false}
+executionList:
+  - stage: {mode: Command, describe: {command: x}}
+{{ if .inputs.restart }}
+  - stage: {mode: Command, timeout: 30, describe: {command: x}}   <- with restart=true
+{{ end }}
+`)
+	_, err := Check(Source{Template: template}, kinds)
+	wantProblems(t, err, want)
+}

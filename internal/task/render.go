@@ -36,15 +36,6 @@ func Render(src Source, inputs map[string]string) (Rendered, error) {
 	return Rendered{Text: out.text.String(), Inputs: bound}, nil
 }
 
-// Inputs returns the inputs that a task declares, in the order written.
-func Inputs(src Source) ([]Input, error) {
-	prepared, err := prepare(src)
-	if err != nil {
-		return nil, err
-	}
-	return prepared.inputs, nil
-}
-
 // prepared is a source whose values and input declarations have been read.
 type prepared struct {
 	template string
