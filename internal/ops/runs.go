@@ -156,5 +156,11 @@ func (o *Ops) DeleteRun(ctx context.Context, c Caller, r RunID) (None, error) {
 	if err := o.authorise(ctx, c, store.Admin, a); err != nil {
 		return None{}, err
 	}
-	return None{}, o.audited(ctx, c, a, o.store.DeleteRun(ctx, r.ID))
+	if err := o.audited(ctx, c, a, o.store.DeleteRun(ctx, r.ID)); err != nil {
+		return None{}, err
+	}
+	if err := o.site.DropFetched(ctx); err != nil {
+		o.log.Warn("fetched files stay until retention's next pass", "run", r.ID, "error", err)
+	}
+	return None{}, nil
 }

@@ -11,18 +11,25 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/muster-ops/muster/runner"
+	"github.com/muster-ops/muster/store"
 )
 
-const defaultFetchSize = 1 << 30
+const (
+	defaultFetchSize = 1 << 30
+	fetchedFolder    = "fetched"
+	// runsFolder holds, by run, what was fetched to no folder of the task's choice.
+	runsFolder = "runs"
+)
 
 // fetchFiles copies a file or folder from each host to <dataDir>/fetched/<To>/<host>/.
 type fetchFiles struct {
 	From string `yaml:"from"`
-	// To is the run's number if empty.
+	// To is runs/<run> if empty.
 	To      string   `yaml:"to"`
 	MaxSize byteSize `yaml:"maxSize"`
 
@@ -37,11 +44,14 @@ func (f *fetchFiles) Validate() error {
 	if f.To != "" && !filepath.IsLocal(f.To) {
 		return errors.Join(err, errors.New("to must be a relative path without \"..\"; it is a folder under fetched/ in muster's data folder"))
 	}
+	if top, _, _ := strings.Cut(path.Clean(f.To), "/"); strings.EqualFold(top, runsFolder) {
+		return errors.Join(err, errors.New("to cannot lie in runs, where files expire with their run; choose another folder, or leave it out"))
+	}
 	return err
 }
 
 func (f *fetchFiles) Describe() string {
-	return fmt.Sprintf("fetch %s into fetched/%s/HOST", f.From, cmp.Or(f.To, "RUN"))
+	return fmt.Sprintf("fetch %s into fetched/%s/HOST", f.From, cmp.Or(f.To, runsFolder+"/RUN"))
 }
 
 func (*fetchFiles) Traits() runner.Traits { return runner.Traits{Idempotent: true} }
@@ -51,7 +61,7 @@ func (f *fetchFiles) Run(ctx context.Context, step *runner.Step) runner.Outcome 
 	if err != nil {
 		return runner.Failed(err)
 	}
-	folder := filepath.Join(f.site.Config.DataDir, "fetched", cmp.Or(f.To, strconv.FormatInt(step.Run.ID, 10)), step.Host)
+	folder := filepath.Join(f.site.Config.DataDir, fetchedFolder, cmp.Or(f.To, path.Join(runsFolder, strconv.FormatInt(step.Run.ID, 10))), step.Host)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return runner.Failed(err)
 	}
@@ -77,6 +87,30 @@ func (f *fetchFiles) Run(ctx context.Context, step *runner.Step) runner.Outcome 
 		return runner.Failed(err)
 	}
 	return runner.Done(fmt.Sprintf("%s in %s", sizeText(got.bytes), final))
+}
+
+// DropFetched removes this replica's fetched files of the runs that have been
+// deleted or have lost their output. Files in a folder that a task named stay.
+func (s *Site) DropFetched(ctx context.Context) error {
+	folder := filepath.Join(s.Config.DataDir, fetchedFolder, runsFolder)
+	entries, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		id, notRun := strconv.ParseInt(entry.Name(), 10, 64)
+		if notRun != nil {
+			continue
+		}
+		runs, failure := s.Store.Runs().Find(ctx, store.RunKey(id))
+		if failure != nil {
+			return failure
+		}
+		if len(runs) > 0 && (runs[0].Deleted || runs[0].OutputDropped) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(folder, entry.Name())))
+		}
+	}
+	return err
 }
 
 // intake stores what one host sends, within limits.
