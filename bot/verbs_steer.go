@@ -16,8 +16,8 @@ func (b *Bot) steerVerbs() []verb {
 		{name: "cancel", usage: "RUN [REASON]", example: "12 wrong pool", about: "stop a run", words: many, do: b.cancel},
 		// A run is retried at most once, so a repeat needs no question.
 		{name: "retry", usage: "RUN", example: "12", about: "run again on the hosts that did not finish", words: 1, do: b.retry},
-		{name: "resolve", usage: "RUN HOSTS succeeded|failed|rerun|recheck", example: "12 gpu03 succeeded",
-			about: "settle a step whose outcome is unknown", words: 3, do: b.resolve},
+		{name: "resolve", usage: "RUN HOSTS succeeded|failed|rerun|recheck [output=TEXT]", example: "12 gpu03 succeeded",
+			about: "settle a step whose outcome is unknown", words: 3, options: []string{"output"}, do: b.resolve},
 		{name: "approve", usage: "RUN", example: "12", about: "see a waiting run's plan, and approve it",
 			words: 1, options: []string{"yes", "number"}, do: b.approve},
 		{name: "reject", usage: "RUN [REASON]", example: "12 not during the deadline", about: "refuse an approval",
@@ -56,7 +56,7 @@ func (b *Bot) resolve(ctx context.Context, c command) (message, error) {
 		return message{}, err
 	}
 	for i, host := range hosts {
-		_, err := b.ops.Resolve(ctx, c.caller, ops.ResolveRequest{RunID: id, Host: host, Outcome: verdict})
+		_, err := b.ops.Resolve(ctx, c.caller, ops.ResolveRequest{RunID: id, Host: host, Outcome: verdict, Output: c.options["output"]})
 		if refused := refusal.As(err); refused != nil && i > 0 {
 			return message{}, refused.Kind.Errorf("%s resolved as %s, and the rest not: %w", hostlist.Fold(hosts[:i]), verdict, err)
 		} else if err != nil {

@@ -3,7 +3,6 @@ package bot
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -74,7 +73,7 @@ func approvalMessage(run store.Run, plan store.Plan) (m message, whole bool) {
 	m = say(markupf("🔐 *%s needs approval* from someone other than %s. Exactly this plan will run:", what, actorOf(run.Requester)),
 		codeBlock(planText(run, plan)))
 	m.footer = markupf("Expires %s", localTime(approval.Expires))
-	number := "number=" + strconv.Itoa(1+slices.IndexFunc(run.Approvals, func(a store.Approval) bool { return a.Granted == nil }))
+	number := "number=" + strconv.Itoa(len(run.Approvals))
 	m.buttons = []button{
 		{label: "Approve", command: []string{"approve", id, number, "--yes"}, style: slack.StylePrimary},
 		{label: "Reject", command: []string{"reject", id, number}, style: slack.StyleDanger, question: "Reject and cancel run " + id + "?"},

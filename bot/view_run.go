@@ -27,7 +27,7 @@ func runID(run store.Run) string { return strconv.FormatInt(run.ID, 10) }
 func stateOf(run store.Run) markup {
 	switch {
 	case run.Status.Final():
-	case run.Cancel != nil:
+	case run.Cancel != nil && run.Counts.Unknown == 0:
 		return "cancelling"
 	case run.PendingApproval() != nil:
 		return "waiting for approval"

@@ -50,7 +50,9 @@ type BatchUndoer interface {
 
 // Stopper is a kind whose work goes on outside the host's journal, as a batch
 // job does. Stop is called after a cancel or a timeout, also during a stored
-// wait. An error means that the stop is unconfirmed.
+// wait. An error means that the stop is unconfirmed: unless the kind is
+// idempotent the step is then unknown, and after a cancel Stop is called again
+// until it succeeds or a person settles the step.
 type Stopper interface {
 	Stop(ctx context.Context, step *Step) error
 }
@@ -155,3 +157,11 @@ func Exited(result Result, err error) Outcome {
 type unknownError string
 
 func (e unknownError) Error() string { return string(e) }
+
+// Unreached marks err as a failure to reach or log in to the step's host, as
+// [Step.Conn] does. encounteredAnError does not make that a success.
+func Unreached(err error) error { return unreachedError{err} }
+
+type unreachedError struct{ error }
+
+func (e unreachedError) Unwrap() error { return e.error }

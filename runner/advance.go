@@ -48,6 +48,9 @@ func (x *execution) advance(now time.Time) (*turn, error) {
 	t := &turn{now: now}
 	t.halted, t.held = x.brakes()
 	x.interrupt()
+	if err := x.withdrawApproval(t); err != nil {
+		return nil, err
+	}
 	for _, m := range x.members {
 		if m.Result == "" && !m.Bystander {
 			x.place(t, m)
@@ -78,7 +81,9 @@ func (x *execution) brakes() (halted, held bool) {
 		if stage, found := x.current(m); found {
 			switch m.Steps[stage].State {
 			case progress.Failed:
-				failed++
+				if !x.forgiven(m) {
+					failed++
+				}
 				halted = halted || m.rank < x.task.Canary
 			case progress.Unknown:
 				unknown++
@@ -89,6 +94,17 @@ func (x *execution) brakes() (halted, held bool) {
 	}
 	budget := x.task.FailureBudget.Of(hosts)
 	return halted || failed > budget || x.run.Cancel != nil, failed+unknown > budget
+}
+
+// forgiven reports whether a host's failure leaves the others going: all that
+// it had left to do says to carry on, and the task sets no budget to spend.
+func (x *execution) forgiven(m *member) bool {
+	for i, step := range m.Steps {
+		if stage := &x.task.Stages[i]; step != nil && !step.State.Passed() && !stage.OnFailure && !stage.CarryOn {
+			return false
+		}
+	}
+	return !x.task.BudgetSet
 }
 
 // interrupt stops the jobs of a cancelled run. Rollbacks go on, and so does a
@@ -144,31 +160,6 @@ func (x *execution) hasOnFailure(m *member) bool {
 	return found
 }
 
-// admit drops the moves of hosts whose batch has not come. Canaries go first.
-// Then a lockstep task takes one batch after another, and a free one starts a
-// host whenever another is through.
-func (x *execution) admit(t *turn) {
-	if x.task.Canary == 0 && x.task.Batch.IsZero() {
-		return
-	}
-	squad := slices.MinFunc(t.moves, func(a, b move) int { return a.squad - b.squad }).squad
-	t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.squad != squad })
-	size := x.squads[squad]
-	if !x.task.Batch.IsZero() {
-		size = max(1, x.task.Batch.Of(size))
-	}
-	first := t.moves[0].rank
-	switch {
-	case first < x.task.Canary:
-		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.rank >= x.task.Canary })
-	case x.task.Strategy == task.Free:
-		t.moves = t.moves[:min(size, len(t.moves))]
-	default:
-		end := first + size - (first-x.task.Canary)%size
-		t.moves = slices.DeleteFunc(t.moves, func(m move) bool { return m.rank >= end })
-	}
-}
-
 // start prepares a job for each move that nothing stands in the way of.
 func (x *execution) start(t *turn) error {
 	stages := len(x.task.Stages)
@@ -201,7 +192,7 @@ func (x *execution) start(t *turn) error {
 			continue
 		case step != nil && !stopping && step.State == progress.Unknown:
 			continue
-		case step != nil && !stopping && step.Until.After(t.now):
+		case step != nil && (!stopping || unstopped(step)) && step.Until.After(t.now):
 			t.wake = earlier(t.wake, step.Until)
 			continue
 		case !fresh:
@@ -249,7 +240,13 @@ func (x *execution) start(t *turn) error {
 // than continued. Past the failure budget, a task with rollback does not wait
 // any longer for something that it would then undo.
 func (x *execution) mustStop(t *turn, m *member, step *progress.Step) bool {
-	return t.halted && !x.goesOn(m) && (x.run.Cancel != nil || x.task.Rollback && step.State == progress.Waiting)
+	return unstopped(step) || t.halted && !x.goesOn(m) && (x.run.Cancel != nil || x.task.Rollback && step.State == progress.Waiting)
+}
+
+// unstopped reports whether a step is unknown for want of a confirmed stop,
+// which is tried again at its Until.
+func unstopped(step *progress.Step) bool {
+	return step.State == progress.Unknown && !step.Until.IsZero()
 }
 
 // window is how many hosts may be in a stage at once.

@@ -36,9 +36,11 @@ type link struct {
 
 func (l *link) connect(ctx context.Context, f *fleet.Fleet, host string) (conn *remote.Conn, err error) {
 	if l.conn == nil {
-		l.conn, err = f.Connect(ctx, host)
+		if l.conn, err = f.Connect(ctx, host); err != nil {
+			return nil, Unreached(err)
+		}
 	}
-	return l.conn, err
+	return l.conn, nil
 }
 
 func (l *link) open(ctx context.Context, x *execution, host, resume string) error {
@@ -87,6 +89,8 @@ func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (R
 			continue
 		case errors.Is(err, remote.ErrJournalLost), errors.Is(err, remote.ErrStepLost):
 			return result, unknownError("the host has no record of how the command ended, as after a reboot")
+		case !s.exposed && errors.Is(err, remote.ErrUnreachable):
+			return result, Unreached(err)
 		case !s.exposed && (!errors.Is(err, remote.ErrDisconnected) || !lostAt.IsZero()):
 			return result, err
 		case lostAt.IsZero():
@@ -112,17 +116,39 @@ func outOfReachSince(lostAt time.Time, err error) time.Time {
 	return lostAt
 }
 
+// openJournal also logs the journal's token: whoever takes over must know which journal to ask.
+func (s *Step) openJournal(ctx context.Context) error {
+	l := &s.member.link
+	if err := l.open(ctx, s.x, s.Host, s.journal); err != nil || l.journal.Token() == s.journal {
+		return err
+	}
+	s.journal = l.journal.Token()
+	return s.record(ctx, store.Event{Type: store.EventJournal, Data: []byte(s.journal)})
+}
+
+// Guard returns the host's fence for a change that is not made through
+// [Step.Exec]. A store with a single server has no old owners, and so no guard.
+func (s *Step) Guard(ctx context.Context) (remote.Guard, error) {
+	if !s.x.store.Shared() {
+		return remote.Guard{}, nil
+	}
+	l := &s.member.link
+	l.journal = nil // it is opened afresh, since an earlier stage may have deleted it
+	err := s.openJournal(ctx)
+	if errors.Is(err, remote.ErrJournalLost) {
+		s.journal = ""
+		err = s.openJournal(ctx)
+	}
+	if err != nil {
+		return remote.Guard{}, err
+	}
+	return l.journal.Guard(), nil
+}
+
 func (s *Step) execOnce(ctx context.Context, name string, command remote.Command) (Result, error) {
 	l := &s.member.link
-	if err := l.open(ctx, s.x, s.Host, s.journal); err != nil {
+	if err := s.openJournal(ctx); err != nil {
 		return Result{}, err
-	}
-	// Whoever takes over must know which journal to ask and which command to stop.
-	if token := l.journal.Token(); token != s.journal {
-		s.journal = token
-		if err := s.record(ctx, store.Event{Type: store.EventJournal, Data: []byte(token)}); err != nil {
-			return Result{}, err
-		}
 	}
 	// Collecting an earlier command again must not hide the one that may be running.
 	if _, sent := s.stored[name]; !sent && name != s.sending {
@@ -141,7 +167,7 @@ func (s *Step) execOnce(ctx context.Context, name string, command remote.Command
 	if s.stored == nil {
 		s.stored = map[string]int{}
 	}
-	s.stored[name], s.tail = logged, kept
+	s.stored[name], s.tail, s.tailMasked = logged, kept, output.Masked()
 	return Result{Exit: exit, Output: string(kept)}, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/muster-ops/muster/internal/progress"
-	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/internal/task"
@@ -32,6 +32,9 @@ const (
 	storeRetry     = 300 * time.Millisecond
 	reportsAtOnce  = 4096
 	reportsWaiting = 256
+	// unlistedSecret is the length from which a secret is masked in runs that
+	// do not use it. A shorter one, such as a port, would blank ordinary output.
+	unlistedSecret = 8
 )
 
 // execution is one replica's turn at one run. A single loop decides, writes to
@@ -57,6 +60,8 @@ type execution struct {
 	env     []string
 	secrets map[string]string
 	masker  *secret.Masker
+	// earlierMemos is the memos of all hosts together, as they were loaded.
+	earlierMemos map[string][]byte
 
 	// The rest belongs to the loop.
 	run      store.Run
@@ -70,6 +75,9 @@ type execution struct {
 	finished []*member
 	windows  []int
 	squads   []int // the size of each
+	// closing marks the stages that wait for all batches: each is for at most a
+	// batch of hosts, and the other hosts have no stage after it.
+	closing  []bool
 	busy     int
 	syncedAt time.Time
 }
@@ -113,8 +121,9 @@ func (x *execution) load(contested bool) (err error) {
 			return err
 		}
 	}
-	x.byName = map[string]*member{}
+	x.byName, x.earlierMemos = map[string]*member{}, map[string][]byte{}
 	for _, host := range x.board.Hosts {
+		maps.Copy(x.earlierMemos, host.Memos)
 		m := &member{Host: host, tidied: host.Result != "" && !slices.ContainsFunc(x.plan.Stages, func(s store.PlanStage) bool { return s.OnFailure })}
 		x.members, x.byName[host.Name] = append(x.members, m), m
 		for _, step := range host.Steps {
@@ -137,18 +146,26 @@ func (x *execution) load(contested bool) (err error) {
 	return x.loadSecrets()
 }
 
+// loadSecrets masks also those that the task does not list: a command can
+// print what another run has put on the host.
 func (x *execution) loadSecrets() error {
+	stored, err := x.store.Secrets().List(x.ctx, store.Query{})
+	if err != nil {
+		return err
+	}
 	x.secrets = map[string]string{}
 	var values []string
-	for _, stage := range x.task.Stages {
-		for _, name := range stage.Secrets {
-			value, err := x.store.SecretValue(x.ctx, name)
-			if refusal.Is(err, refusal.NotFound) {
-				continue // fails the steps that need it
-			} else if err != nil {
-				return err
-			}
-			x.secrets[name], values = value, append(values, value)
+	for _, sealed := range stored {
+		value, err := x.store.Unseal(sealed.Sealed)
+		if err != nil {
+			return err
+		}
+		listed := slices.ContainsFunc(x.task.Stages, func(s task.Stage) bool { return slices.Contains(s.Secrets, sealed.Name) })
+		if listed {
+			x.secrets[sealed.Name] = value
+		}
+		if listed || len(value) >= unlistedSecret {
+			values = append(values, value)
 		}
 	}
 	x.masker = secret.NewMasker(values)
@@ -224,7 +241,10 @@ func (x *execution) accept(r report) {
 	if wait >= longWait || event.Type == store.EventUnknown {
 		r.ended.link.close()
 	}
-	if event.Type == store.EventWaiting && step.State == progress.Waiting && step.Text == event.Text && wait < unloggedWait {
+	stillWaiting := event.Type == store.EventWaiting && step.State == progress.Waiting && step.Text == event.Text && wait < unloggedWait
+	// A second event would void a verdict that is on its way for the first.
+	stillUnknown := event.Type == store.EventUnknown && step.State == progress.Unknown
+	if stillWaiting || stillUnknown {
 		step.Until = event.Until
 		return
 	}

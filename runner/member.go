@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/muster-ops/muster/internal/progress"
-	"github.com/muster-ops/muster/internal/task"
 )
 
 // member is a host of the run being executed.
@@ -18,36 +17,6 @@ type member struct {
 	tidied bool
 	// rank is the host's place in its squad. See [execution.lineUp].
 	squad, rank int
-}
-
-// lineUp sorts the hosts into squads, each with its own canaries and batches.
-// A lockstep task is cut wherever no host has stages on both sides, so that
-// batching its later hosts cannot put them ahead of the stages of earlier ones.
-func (x *execution) lineUp() {
-	starts := make([]int, len(x.members))
-	reach := make([]int, len(x.task.Stages)) // the last stage of the hosts that start at each
-	for n, m := range x.members {
-		starts[n] = max(0, slices.IndexFunc(m.Steps, func(s *progress.Step) bool { return s != nil }))
-		for i, step := range m.Steps {
-			if step != nil && !x.task.Stages[i].OnFailure {
-				reach[starts[n]] = max(reach[starts[n]], i)
-			}
-		}
-	}
-	squadAt := make([]int, len(reach))
-	for i := 1; i < len(reach) && x.task.Strategy != task.Free; i++ {
-		if squadAt[i] = i; reach[i-1] >= i {
-			squadAt[i], reach[i] = squadAt[i-1], max(reach[i], reach[i-1])
-		}
-	}
-	x.squads = make([]int, len(reach))
-	for n, m := range x.members {
-		if !m.Bystander {
-			m.squad = squadAt[starts[n]]
-			m.rank = x.squads[m.squad]
-			x.squads[m.squad]++
-		}
-	}
 }
 
 // position is a stage, or its rollback.

@@ -51,6 +51,24 @@ func (x *execution) approved(t *turn, stage *task.Stage) (bool, error) {
 	})
 }
 
+// withdrawApproval takes back the request for a stage that no host will start
+// any more. Else it would take the answer meant for a later request, or expire
+// and cancel the stages that follow the failure.
+func (x *execution) withdrawApproval(t *turn) error {
+	pending := x.run.PendingApproval()
+	if !t.halted || pending == nil || slices.ContainsFunc(x.members, func(m *member) bool { return m.Result == "" && x.goesOn(m) }) {
+		return nil
+	}
+	if slices.ContainsFunc(x.task.Stages, func(s task.Stage) bool { return s.Name == pending.Stage && s.OnFailure }) {
+		return nil
+	}
+	return x.update(func(r *store.Run) {
+		if approval := r.PendingApproval(); approval != nil {
+			approval.Withdrawn = true
+		}
+	})
+}
+
 func approvalNote(stage string) string { return fmt.Sprintf("Stage %q needs an approval", stage) }
 
 var eventOfVerdict = map[store.Verdict]store.EventType{
@@ -83,6 +101,9 @@ func (x *execution) settleUnknown() {
 		}
 		if event.Type == store.EventFailed && !event.Undo && x.task.Stages[stage].CarryOn {
 			event.Type = store.EventTolerated
+		}
+		if resolution.Output != "" {
+			x.emit(store.Event{Type: store.EventVar, Host: m.Name, Name: x.task.Stages[stage].Capture, Data: []byte(resolution.Output)})
 		}
 		x.emit(event)
 	}

@@ -2,11 +2,13 @@ package runner_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +40,8 @@ type site struct {
 	store   *store.Store
 	options runner.Options
 	stop    func()
+	// deaf makes every stop unconfirmed.
+	deaf atomic.Bool
 
 	mu    sync.Mutex
 	calls []string
@@ -87,11 +91,17 @@ func (s *site) answer(script func(ctx context.Context, call string, step *runner
 	s.script = script
 }
 
-// failAt makes the named calls fail and all others succeed.
+// failAt makes the named calls fail and all others succeed. A call named with a
+// final "!" cannot reach its host, and one with "?" loses its outcome.
 func (s *site) failAt(calls ...string) {
 	s.answer(func(_ context.Context, call string, _ *runner.Step) runner.Outcome {
-		if slices.Contains(calls, call) {
+		switch {
+		case slices.Contains(calls, call):
 			return runner.Failedf("broken")
+		case slices.Contains(calls, call+"!"):
+			return runner.Failed(runner.Unreached(errors.New("no route")))
+		case slices.Contains(calls, call+"?"):
+			return runner.Unknown("no evidence")
 		}
 		return runner.Done("")
 	})
@@ -202,9 +212,12 @@ func (*scripted) Describe() string        { return "scripted" }
 func (k *scripted) Traits() runner.Traits { return runner.Traits{Commits: k.Commits} }
 
 // Stop panics in a stage named "brittle".
-func (*scripted) Stop(_ context.Context, step *runner.Step) error {
+func (k *scripted) Stop(_ context.Context, step *runner.Step) error {
 	if step.Stage.Name == "brittle" {
 		panic("snap")
+	}
+	if k.site.deaf.Load() {
+		return errors.New("no answer")
 	}
 	return nil
 }

@@ -44,6 +44,10 @@ func (s *site) cancel(id int64) {
 	must(s.t, errOf(s.Cancel(s.t.Context(), bob, ops.CancelRequest{RunID: ops.RunID{ID: id}})))
 }
 
+func (s *site) resolve(id int64, host string, verdict store.Verdict, output string) error {
+	return errOf(s.Resolve(s.t.Context(), bob, ops.ResolveRequest{RunID: ops.RunID{ID: id}, Host: host, Outcome: verdict, Output: output}))
+}
+
 func wantRefusal(t *testing.T, err error, kind refusal.Kind, text string) {
 	t.Helper()
 	if !refusal.Is(err, kind) || !strings.Contains(err.Error(), text) {
@@ -87,7 +91,7 @@ func TestPanicFailsOneRunOnly(t *testing.T) {
 	id := s.start(taskOf("", "brittle"), "n1")
 	s.reaches("brittle@n1")
 	s.cancel(id)
-	s.wantEnd(id, store.Cancelled, "snap")
+	s.waitsWith(id, "snap")
 	s.wantEnd(s.start(taskOf("", "a"), "n2"), store.Succeeded, "")
 }
 
@@ -155,13 +159,10 @@ func TestUnknownWaitsForAPersonAndKeepsOnlyItsLock(t *testing.T) {
 		s.waitsWith(behind, "held by run")
 		s.wantCalls("a@n1 a@n2 b@n2", "other@n2")
 
-		resolve := func(host string, verdict store.Verdict) error {
-			return errOf(s.Resolve(t.Context(), bob, ops.ResolveRequest{RunID: ops.RunID{ID: id}, Host: host, Outcome: verdict}))
-		}
-		wantRefusal(t, resolve("n2", store.VerdictRerun), refusal.Conflict, "no unknown step")
-		must(t, resolve("n1", store.VerdictRerun))
+		wantRefusal(t, s.resolve(id, "n2", store.VerdictRerun, ""), refusal.Conflict, "no unknown step")
+		must(t, s.resolve(id, "n1", store.VerdictRerun, ""))
 		s.until("the rerun is unknown too", func() bool { step := s.board(id).Host("n1").Unsettled(); return step != nil && step.Attempt == 2 })
-		must(t, resolve("n1", store.VerdictSucceeded))
+		must(t, s.resolve(id, "n1", store.VerdictSucceeded, ""))
 		s.wantEnd(behind, store.Succeeded, "")
 		s.wantEnd(id, store.Succeeded, "2 succeeded")
 		s.wantCalls("a@n1", "b@n1", "behind@n1")

@@ -44,9 +44,11 @@ type Step struct {
 	// exposed is set once a command of this attempt may have reached the host.
 	exposed bool
 	// doubt is why the step was unknown before this call, if it was.
-	doubt  string
-	tail   []byte
-	logged *outputLog
+	doubt string
+	tail  []byte
+	// tailMasked is set if a secret was taken out of the output that tail ends.
+	tailMasked bool
+	logged     *outputLog
 }
 
 func (x *execution) newStep(m *member, at position, resumed bool) *Step {
@@ -55,7 +57,7 @@ func (x *execution) newStep(m *member, at position, resumed bool) *Step {
 		return s != nil && s.Undo != nil && s.Undo.State == progress.Failed
 	})
 	doubt := ""
-	if state.State == progress.Unknown {
+	if state.State == progress.Unknown && !unstopped(state) {
 		doubt = state.Text
 	}
 	return &Step{
@@ -137,15 +139,22 @@ func (m Memo[T]) name(s *Step) string {
 }
 
 // Load returns the value last saved, or the zero value.
-func (m Memo[T]) Load(s *Step) (T, error) {
+func (m Memo[T]) Load(s *Step) (T, error) { return m.decode(s, s.memos) }
+
+func (m Memo[T]) decode(s *Step, memos map[string][]byte) (T, error) {
 	var value T
-	if data := s.memos[m.name(s)]; data != nil {
+	if data := memos[m.name(s)]; data != nil {
 		if err := json.Unmarshal(data, &value); err != nil {
 			return value, fmt.Errorf("read memo %s: %w", m.name(s), err)
 		}
 	}
 	return value, nil
 }
+
+// Earlier returns a value that any of the run's hosts had saved before this
+// replica's present turn at the run, or the zero value. A kind remembers what
+// happens during a turn by itself.
+func (m Memo[T]) Earlier(s *Step) (T, error) { return m.decode(s, s.x.earlierMemos) }
 
 // Save returns once value is durable and this replica is known to own the run.
 // Call it before making the change that value records.

@@ -31,10 +31,16 @@ func TestHostsMoveAsTheTaskSays(t *testing.T) {
 		{"within the budget the others finish and the run still fails", taskOf("failureBudget: 1", "a", "b"), []string{"a@n2"}, []string{"a@n1 a@n2 a@n3", "b@n1 b@n3"}, store.Failed, "2 succeeded, 1 failed"},
 		{"one budget spans the stages", taskOf("failureBudget: 1", "a", "b", "c"), []string{"a@n2", "b@n1"}, []string{"a@n1 a@n2 a@n3", "b@n1 b@n3"}, store.Failed, "2 failed, 1 stopped"},
 		{"encounteredAnError carries on and says so", taskOf("", "a, encounteredAnError: true", "b"), []string{"a@n2"}, []string{"a@n1 a@n2 a@n3", "b@n1 b@n2 b@n3"}, store.Succeeded, "n2 failed and carried on at a"},
+		{"a host that was never reached is no success", taskOf("", "a, encounteredAnError: true, "+serial, "b, encounteredAnError: true"), []string{"a@n2!"}, []string{"a@n1", "a@n2", "a@n3", "b@n1 b@n3"}, store.Failed, "2 succeeded, 1 failed"},
+		{"it stops the run if a later stage would", taskOf("", "a, encounteredAnError: true", "b"), []string{"a@n2!"}, []string{"a@n1 a@n2 a@n3"}, store.Failed, "1 failed, 2 stopped"},
+		{"and it spends a budget that is written out", taskOf("failureBudget: 0", "a, encounteredAnError: true, "+serial), []string{"a@n2!"}, []string{"a@n1", "a@n2"}, store.Failed, "1 failed, 1 stopped"},
 		{"retries", taskOf("", "a, retries: 2, retryDelay: 1ms, hosts: [n1]"), []string{"a@n1"}, []string{"a@n1", "a@n1", "a@n1"}, store.Failed, "1 failed"},
 		{"batches", taskOf("batch: 2", "a", "b"), nil, []string{"a@n1 a@n2", "b@n1 b@n2", "a@n3", "b@n3"}, store.Succeeded, ""},
 		{"canary", taskOf("canary: 1", "a", "b"), nil, []string{"a@n1", "b@n1", "a@n2 a@n3", "b@n2 b@n3"}, store.Succeeded, ""},
 		{"batches keep the order of stages on other hosts", taskOf("batch: 1", "a, hosts: [n3]", "b, hosts: [n1, n2]", "c, hosts: [n1, n2]"), nil, []string{"a@n3", "b@n1", "c@n1", "b@n2", "c@n2"}, store.Succeeded, ""},
+		{"batches begin with the hosts of a stage that the others follow", taskOf("batch: 1", "migrate, hosts: [n3]", "deploy"), nil, []string{"migrate@n3", "deploy@n3", "deploy@n1", "deploy@n2"}, store.Succeeded, ""},
+		{"a last stage on few hosts waits for every batch", taskOf("canary: 1\nbatch: 1", "stop, hosts: [n2]", "patch", "start, hosts: [n2]"), nil, []string{"stop@n2", "patch@n2", "patch@n1", "patch@n3", "start@n2"}, store.Succeeded, ""},
+		{"stages on more than a batch stay in their batches", taskOf("batch: 1", "patch", "resume, hosts: [n1, n2]"), nil, []string{"patch@n3", "patch@n1", "resume@n1", "patch@n2", "resume@n2"}, store.Succeeded, ""},
 		{"later hosts have their own canary", taskOf("canary: 1\nfailureBudget: 100%", "a, hosts: [n1]", "b, hosts: [n2, n3]"), []string{"b@n2"}, []string{"a@n1", "b@n2"}, store.Failed, "1 stopped"},
 		{"a canary has no budget", taskOf("canary: 1\nfailureBudget: 100%", "a"), []string{"a@n1"}, []string{"a@n1"}, store.Failed, "2 stopped"},
 		{"a batch kind gets the hosts that are left", taskOf("strategy: free\nfailureBudget: 1", "a", "b, type: All"), []string{"a@n3"}, []string{"a@n1 a@n2 a@n3", "b@n[1-2]"}, store.Failed, "2 succeeded"},
@@ -54,6 +60,20 @@ func TestHostsMoveAsTheTaskSays(t *testing.T) {
 			s.wantCalls(c.calls...)
 		})
 	}
+}
+
+func TestUnknownHostsSpendTheBudgetUntilTheyAreSettled(t *testing.T) {
+	s := newSite(t, docdbtest.SQLite(t), "n[1-3]")
+	s.failAt("a@n1", "b@n2?")
+	// The approval keeps n3 from starting before the others have ended.
+	id := s.start(taskOf("strategy: free\nfailureBudget: 1", "a, hosts: [n1]", "b, hosts: [n2]", "c, hosts: [n3], approval: true"), "all")
+	s.until("n1 has failed and n2 is unknown", func() bool { counts := s.run(id).Counts; return counts.Failed == 1 && counts.Unknown == 1 })
+	must(t, errOf(s.Approve(t.Context(), bob, ops.ApprovalRequest{RunID: ops.RunID{ID: id}})))
+	s.until("the run has taken in the approval", func() bool { run := s.run(id); return run.Owner == "" && run.Heard == run.Asked })
+	s.wantCalls("a@n1 b@n2")
+	must(t, s.resolve(id, "n2", store.VerdictSucceeded, ""))
+	s.wantEnd(id, store.Failed, "2 succeeded, 1 failed")
+	s.wantCalls("c@n3")
 }
 
 func TestForgottenTargetsMeanNoHostAndNotEveryHost(t *testing.T) {

@@ -22,8 +22,10 @@ const (
 	lateGrace = 15 * time.Second
 	// lostAttempts bounds the starts of an idempotent step that keeps losing its evidence.
 	lostAttempts = 3
-	undoTimeout  = 10 * time.Minute
-	maxText      = 2000
+	// stopAgainIn is the pause between tries to confirm a stop.
+	stopAgainIn = 10 * time.Second
+	undoTimeout = 10 * time.Minute
+	maxText     = 2000
 )
 
 var (
@@ -70,6 +72,7 @@ func (x *execution) work(j *job) {
 	eachStep(j.steps, func(i int, s *Step) {
 		if s.logged != nil {
 			s.tail, _ = s.logged.finish(true)
+			s.tailMasked = s.logged.Masked()
 		}
 		if interruption == nil {
 			x.letGoOn(outcomes[i].err)
@@ -166,6 +169,11 @@ func (s *Step) precondition(ctx context.Context) Outcome {
 	if last, _ := met.Load(s); s.Stage.When == "" || s.Resumed && last == mark {
 		return Outcome{}
 	}
+	if s.Plan.Check {
+		// A condition is a command like any other, and may change the host.
+		_, _ = fmt.Fprintln(s.Output(), "[muster: a dry run does not run the stage's condition, and takes it as true]") // the log takes everything
+		return Outcome{}
+	}
 	switch result, err := s.Exec(ctx, "when", s.Command(s.Stage.When)); {
 	case err != nil:
 		return Failed(err)
@@ -177,7 +185,7 @@ func (s *Step) precondition(ctx context.Context) Outcome {
 	if err := met.Save(ctx, s, mark); err != nil {
 		return Failed(err)
 	}
-	s.tail = nil
+	s.tail, s.tailMasked = nil, false
 	return Outcome{}
 }
 
@@ -208,7 +216,11 @@ func (s *Step) conclude(o Outcome, interruption error, limit time.Duration) stor
 		return s.failure("the stage gave no answer", nil)
 	}
 	_ = s.capture() // for a stage that carries on; the failure is what counts
-	return s.failure(o.err.Error(), o.exit)
+	event := s.failure(o.err.Error(), o.exit)
+	if _, unreached := errors.AsType[unreachedError](o.err); unreached && event.Type == store.EventTolerated {
+		event.Type = store.EventFailed // the stage never ran, so there is no failure of its own to forgive
+	}
+	return event
 }
 
 // interrupted stops the step's command after a cancel or a timeout.
@@ -238,17 +250,23 @@ func (s *Step) interrupted(cause error, limit time.Duration, o Outcome) store.Ev
 	if err != nil {
 		text += fmt.Sprintf("; the stop is unconfirmed and the command may still be running: %v", err)
 	}
-	switch {
-	case !errors.Is(cause, errTimedOut) && err == nil && s.doubt != "":
-		return store.Event{Type: store.EventCancelled, Text: "its outcome is unknown: " + s.doubt}
-	case !errors.Is(cause, errTimedOut) && err == nil:
-		return store.Event{Type: store.EventCancelled}
-	case !errors.Is(cause, errTimedOut):
-		return store.Event{Type: store.EventCancelled, Text: strings.TrimPrefix(text, "stopped; ")}
-	case err != nil && !s.at.undo && !TraitsOf(s.Stage.Action).Idempotent:
-		return store.Event{Type: store.EventUnknown, Text: text}
+	// An unknown step keeps its host's lock, so that no other run overlaps it.
+	holds := err != nil && !s.at.undo && !TraitsOf(s.Stage.Action).Idempotent
+	event := store.Event{Type: store.EventCancelled, Text: strings.TrimPrefix(text, "stopped; ")}
+	switch timedOut := errors.Is(cause, errTimedOut); {
+	case timedOut && holds:
+		event.Type = store.EventUnknown
+	case timedOut:
+		return s.failure(text, nil)
+	case s.doubt != "" && (err == nil || errors.Is(err, remote.ErrJournalLost)):
+		// Whoever cancelled had been told this, and the host has no more to say.
+		event.Text = "its outcome is unknown: " + s.doubt
+	case holds:
+		event.Type, event.Until = store.EventUnknown, time.Now().Add(stopAgainIn)
+	case err == nil:
+		event.Text = ""
 	}
-	return s.failure(text, nil)
+	return event
 }
 
 func (s *Step) failure(text string, exit *int) store.Event {
@@ -272,6 +290,9 @@ func (s *Step) capture() error {
 	}
 	if strings.Contains(string(s.tail), "\x00") {
 		return fmt.Errorf("the output holds a NUL byte, so it cannot be captured as %s; print text", s.Stage.Capture)
+	}
+	if s.tailMasked {
+		return fmt.Errorf("the output holds a stored secret, so it cannot be captured as %s; list the secret in the stage that needs it", s.Stage.Capture)
 	}
 	s.SetVar(s.Stage.Capture, strings.TrimRight(string(s.tail), "\r\n"))
 	return nil

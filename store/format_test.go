@@ -118,7 +118,9 @@ func wantSmallSite(t *testing.T, db docdb.DB) *Store {
 	if login, err := s.UnsealLogin(hosts[0].Login); login.Password != "hunter2" {
 		t.Errorf("login: %+v, %v", login, err)
 	}
-	if value, err := s.SecretValue(ctx, "licence"); value != "open sesame" {
+	licence, err := s.Secrets().Get(ctx, "licence")
+	noError(t, err)
+	if value, err := s.Unseal(licence.Sealed); value != "open sesame" {
 		t.Errorf("secret: %q, %v", value, err)
 	}
 	run, err := s.Run(ctx, 1)

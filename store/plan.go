@@ -53,6 +53,8 @@ type PlanStage struct {
 	Hosts string `json:"hosts"`
 	// Describe is what the stage does, such as its rendered command.
 	Describe string `json:"describe,omitempty"`
+	// Capture names the variable that gets the stage's output.
+	Capture string `json:"capture,omitempty"`
 	// Checks marks a stage that has a check mode.
 	Checks bool `json:"checks,omitempty"`
 	// OnFailure marks a stage that runs only after the run has failed, and

@@ -106,6 +106,8 @@ type Approval struct {
 	Stage   string    `json:"stage,omitempty"`
 	Expires time.Time `json:"expires"`
 	Granted *Decision `json:"granted,omitempty"`
+	// Withdrawn is set if the run failed before anybody answered.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // Verdict settles a step whose outcome is unknown.
@@ -124,17 +126,18 @@ type Resolution struct {
 	Seq     int64
 	Verdict Verdict
 	By      string
+	// Output is what a stage with capture printed, by the word of the person.
+	Output string
 }
 
-// PendingApproval returns the approval that the run waits for, or nil.
+// PendingApproval returns the approval that the run waits for, or nil. It can
+// only be the last: a run asks for one at a time.
 func (r *Run) PendingApproval() *Approval {
 	if r.Status.Final() || r.Cancel != nil {
 		return nil
 	}
-	for i := range r.Approvals {
-		if r.Approvals[i].Granted == nil {
-			return &r.Approvals[i]
-		}
+	if n := len(r.Approvals); n > 0 && r.Approvals[n-1].Granted == nil && !r.Approvals[n-1].Withdrawn {
+		return &r.Approvals[n-1]
 	}
 	return nil
 }

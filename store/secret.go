@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"fmt"
 	"time"
 )
@@ -28,13 +27,4 @@ func (s *Store) Unseal(sealed []byte) (string, error) {
 		return "", fmt.Errorf("decrypt a stored value: %w", err)
 	}
 	return string(plain), nil
-}
-
-// SecretValue returns the named secret in clear.
-func (s *Store) SecretValue(ctx context.Context, name string) (string, error) {
-	found, err := s.Secrets().Get(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	return s.Unseal(found.Sealed)
 }

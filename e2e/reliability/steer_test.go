@@ -39,13 +39,22 @@ func TestTimeoutStopsTheWholeProcessGroup(t *testing.T) {
 	s.wantNoSurvivor(t)
 }
 
-func TestCancelSaysWhenTheStopIsUnconfirmed(t *testing.T) {
+func TestUnconfirmedCancelKeepsTheLockUntilTheHostConfirms(t *testing.T) {
 	s := newScene(t, site.Options{})
 	run := s.startHeld(t)
 	s.node1.Exec(t, "kill $(cat /run/sshd.pid)")
 	s.node1.DropSSH(t)
 	cancel(t, s.Server, run)
-	s.Await(t, run, store.Cancelled, "node1", "unconfirmed")
+	s.Await(t, run, store.Waiting, "node1", "unconfirmed")
+	next := s.StartText(t, site.Task("", site.Stage("later", "node1", "! pgrep -fx 'sleep 0.1' && "+note("later"))))
+	s.Await(t, next, store.Waiting, fmt.Sprintf("held by run %d", run))
+
+	s.node1.Exec(t, "/usr/sbin/sshd")
+	if summary := s.Await(t, run, store.Cancelled).Summary; strings.Contains(summary, "unconfirmed") {
+		t.Error(summary)
+	}
+	s.Await(t, next, store.Succeeded)
+	wantLedger(t, s.node1, "work later")
 }
 
 func TestRetryRunsOnlyFailedHostsFromTheFailedStageWithTheSameInputs(t *testing.T) {

@@ -26,6 +26,9 @@ func TestFileStages(t *testing.T) {
 			http.NotFound(w, r)
 			return
 		}
+		if r.URL.Path == "/moving" {
+			_, _ = fmt.Fprint(w, downloads.Load())
+		}
 		_, _ = io.WriteString(w, "release")
 	})
 
@@ -44,6 +47,17 @@ func TestFileStages(t *testing.T) {
 		succeeds(t, s, stage("nodes", "File, type: RemoteFile", fmt.Sprintf("fromNetwork: %q, to: /opt/in, sslVerify: false", url+"/flaky?v=1"), "retries: 1"))
 		equal(t, node.ReadFile(t, "/opt/in/flaky"), "release")
 		equal(t, downloads.Load(), 2)
+	})
+
+	t.Run("content that changes during a run reaches no later host", func(t *testing.T) {
+		id := s.StartText(t, site.Task("batch: 1",
+			stage("nodes", "File, type: RemoteFile", fmt.Sprintf("fromNetwork: %s/moving, to: /opt/in", url)),
+			stage("nodes", "Wait, type: Command", "command: test -e /shared/go, interval: 1s")))
+		awaitWaiting(t, s, id)
+		s.Crash(t)
+		node.Exec(t, "touch /shared/go")
+		s.Await(t, id, store.Failed, "node2 failed", "changed during the run")
+		equal(t, s.Lab.Nodes[1].Exists(t, "/opt/in/moving"), false)
 	})
 
 	t.Run("a bad download reaches no host", func(t *testing.T) {
@@ -96,8 +110,11 @@ func TestFileStages(t *testing.T) {
 			stage("nodes", "File, type: Fetch", "from: /etc/app/"),
 			stage("nodes", "File, type: Fetch", "from: /etc/app/version, to: versions"),
 			stage("nodes", "File, type: Fetch", "from: /etc/app/version, to: versions"))
-		equal(t, readFile(t, s.DataDir, "fetched", fmt.Sprint(id), "node2/app/version"), "1.10")
-		equal(t, readFile(t, s.DataDir, "fetched", fmt.Sprint(id), "node1/app/sub/empty"), "")
+		equal(t, readFile(t, s.DataDir, "fetched/runs", fmt.Sprint(id), "node2/app/version"), "1.10")
+		equal(t, readFile(t, s.DataDir, "fetched/runs", fmt.Sprint(id), "node1/app/sub/empty"), "")
+		s.Do(t, http.MethodDelete, site.RunPath(id, ""), nil).WantOK(t)
+		_, err := os.Stat(filepath.Join(s.DataDir, "fetched/runs", fmt.Sprint(id)))
+		equal(t, os.IsNotExist(err), true)
 		equal(t, readFile(t, s.DataDir, "fetched/versions/node1/version"), "1.10")
 
 		fails(t, s, stage("node1", "File, type: Fetch", "from: /etc/app/version, to: big, maxSize: 2B"), "maxSize")
@@ -124,12 +141,13 @@ func TestFileStages(t *testing.T) {
 			stage("a", "File, type: Content", "path: /etc/a, content: x, mode: rw"),
 			stage("a", "File, type: Content", "path: /etc/, content: x, owner: '-R x'"),
 			stage("a", "File, type: Fetch", "from: /etc/motd, to: ../.."),
+			stage("a", "File, type: Fetch", "from: /etc/motd, to: runs/7"),
 			stage("a", "Wait, type: Port", "port: 70000"),
 		), 0o644)
 		result := s.CLI(t, "check", "bad.yaml")
 		if result.Exit == 0 {
 			t.Fatal("the task was accepted")
 		}
-		site.WantText(t, result.Stdout+result.Stderr, "link-local", "octal mode", "path of a file", "USER:GROUP", "relative path", "65535", "line 4", "line 8")
+		site.WantText(t, result.Stdout+result.Stderr, "link-local", "octal mode", "path of a file", "USER:GROUP", "relative path", "expire with their run", "65535", "line 4", "line 9")
 	})
 }

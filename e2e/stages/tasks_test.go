@@ -60,6 +60,11 @@ func TestTasks(t *testing.T) {
 			"onFailure:\n" + site.Stage("alarm", "node4", "printf ' alarm' >>/shared/budget")
 		equal(t, s.Await(t, s.StartText(t, task), store.Failed).Counts.Failed, 2)
 		equal(t, traced("budget"), "node1node2 alarm")
+
+		const carryOn = "encounteredAnError: true"
+		for _, first := range []string{site.Stage("s", "node[0-1]", "false", carryOn), stage("node[0-1]", "File, type: Content", "path: /tmp/a, content: a", carryOn)} {
+			s.Await(t, s.StartText(t, site.Task("batch: 1", first)), store.Failed, "1 succeeded, 1 failed\nnode0 failed")
+		}
 	})
 
 	t.Run("a secret reaches the command and is stored nowhere in clear", func(t *testing.T) {

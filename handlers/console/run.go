@@ -47,7 +47,7 @@ func (s *console) runRoutes() {
 	steer("approve", func(v *visit, id ops.RunID) (store.Run, error) { return s.Ops.Approve(v.ctx, v.caller, answer(v, id)) })
 	steer("reject", func(v *visit, id ops.RunID) (store.Run, error) { return s.Ops.Reject(v.ctx, v.caller, answer(v, id)) })
 	steer("resolve", func(v *visit, id ops.RunID) (store.Run, error) {
-		return s.Ops.Resolve(v.ctx, v.caller, ops.ResolveRequest{RunID: id, Host: v.form.Get("host"), Outcome: store.Verdict(v.form.Get("outcome"))})
+		return s.Ops.Resolve(v.ctx, v.caller, ops.ResolveRequest{RunID: id, Host: v.form.Get("host"), Outcome: store.Verdict(v.form.Get("outcome")), Output: v.form.Get("output")})
 	})
 }
 
@@ -181,4 +181,9 @@ func timeline(run ops.RunBoard) []lane {
 	}
 	slices.SortStableFunc(lanes, func(a, b lane) int { return cmp.Compare(b.Worked, a.Worked) })
 	return first(lanes, timelineHosts)
+}
+
+// Captures reports whether later stages read a stage's output.
+func (p runPage) Captures(stage string) bool {
+	return slices.ContainsFunc(p.Board.Stages, func(s store.PlanStage) bool { return s.Name == stage && s.Capture != "" })
 }

@@ -47,6 +47,7 @@ func (a *app) retryCommand() *cobra.Command {
 }
 
 func (a *app) resolveCommand() *cobra.Command {
+	var output string
 	cmd := a.onRun("resolve RUN HOSTS OUTCOME", "Settle a step whose outcome is unknown", func(ctx context.Context, id ops.RunID, rest []string) error {
 		hosts, err := hostlist.Expand(rest[0])
 		if err == nil && len(hosts) == 0 {
@@ -57,7 +58,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		}
 		var run store.Run
 		for _, host := range hosts {
-			if run, err = call(ctx, a, api.Resolve, ops.ResolveRequest{RunID: id, Host: host, Outcome: store.Verdict(rest[1])}); err != nil {
+			if run, err = call(ctx, a, api.Resolve, ops.ResolveRequest{RunID: id, Host: host, Outcome: store.Verdict(rest[1]), Output: output}); err != nil {
 				return err
 			}
 			a.remark("Resolved %s as %s.", host, rest[1])
@@ -65,6 +66,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		return a.print(run, func() { a.say("Run %d goes on. See `muster watch %[1]d`.", id.ID) })
 	})
 	cmd.Long = cmd.Short + ". OUTCOME is succeeded, failed,\nrerun to run the step again, or recheck to ask the host again."
+	cmd.Flags().StringVar(&output, "output", "", "what the step printed, for a stage with capture that succeeded")
 	return cmd
 }
 

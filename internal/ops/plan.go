@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -149,7 +150,7 @@ func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]s
 	resolved := map[string]string{} // most stages repeat one target
 	var main []string
 	for i, stage := range parsed.Stages {
-		planned[i] = store.PlanStage{Name: stage.Name, Describe: describeStage(stage), OnFailure: stage.OnFailure, Checks: runner.TraitsOf(stage.Action).Checks}
+		planned[i] = store.PlanStage{Name: stage.Name, Describe: describeStage(stage), Capture: stage.Capture, OnFailure: stage.OnFailure, Checks: runner.TraitsOf(stage.Action).Checks}
 		if err := o.checkStage(ctx, ord, stage); err != nil {
 			return nil, err
 		}
@@ -177,7 +178,28 @@ func (o *Ops) planStages(ctx context.Context, ord order, parsed *task.Task) ([]s
 			main = append(main, planned[i].Hosts)
 		}
 	}
-	return planned, nil
+	return planned, checkCaptures(planned, from)
+}
+
+// checkCaptures refuses to start beyond a stage whose output a later one reads
+// with no fallback: `rm -rf "/opt/$MUSTER_VAR_OLD"` must not run without it.
+func checkCaptures(planned []store.PlanStage, from int) error {
+	for _, skipped := range planned[:from] {
+		if skipped.Capture == "" {
+			continue
+		}
+		variable := task.EnvName("MUSTER_VAR_", skipped.Capture)
+		reads := regexp.MustCompile(`\$` + variable + `\b|\$\{` + variable + `[}%#/]`)
+		for _, stage := range planned[from:] {
+			if stage.Hosts != "" && reads.MatchString(stage.Describe) {
+				return refusal.Invalid.Errorf("Stage %q reads $%s, which stage %q captures, and the run would start after that. Start there, or write ${%[2]s:-FALLBACK}.", stage.Name, variable, skipped.Name)
+			}
+			if stage.Capture == skipped.Capture {
+				break
+			}
+		}
+	}
+	return nil
 }
 
 // describeStage says what a stage does, with the settings that change what its

@@ -10,6 +10,8 @@ import (
 
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/task"
+	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -51,6 +53,8 @@ type ResolveRequest struct {
 	Host string `json:"host"`
 	// Outcome is succeeded, failed, rerun, or recheck to ask the host again.
 	Outcome store.Verdict `json:"outcome"`
+	// Output is what the step printed. A stage with capture needs it to succeed.
+	Output string `json:"output,omitempty"`
 }
 
 // Resolve passes a person's verdict to the run.
@@ -69,14 +73,36 @@ func (o *Ops) Resolve(ctx context.Context, c Caller, r ResolveRequest) (store.Ru
 			return store.Run{}, refusal.Conflict.Errorf("Run %d has no unknown step on %q. Its status names the hosts that have one.", r.ID, r.Host)
 		}
 		host, step := board.Hosts[i].Name, board.Hosts[i].Unsettled()
+		if err := checkOutput(detail.Plan, board.Hosts[i], verdict, r.Output); err != nil {
+			return store.Run{}, err
+		}
 		return o.store.Ask(ctx, r.ID, func(run *store.Run) (string, error) {
 			if i := slices.IndexFunc(run.Resolutions, func(other store.Resolution) bool { return other.Seq == step.Seq }); i >= 0 {
 				return "", refusal.Conflict.Errorf("%s has already resolved that step as %s.", run.Resolutions[i].By, run.Resolutions[i].Verdict)
 			}
-			run.Resolutions = append(run.Resolutions, store.Resolution{Seq: step.Seq, Verdict: verdict, By: c.ID})
+			run.Resolutions = append(run.Resolutions, store.Resolution{Seq: step.Seq, Verdict: verdict, By: c.ID, Output: r.Output})
 			return fmt.Sprintf("%s resolved %s on %s as %s", c.ID, step.Stage, host, verdict), nil
 		})
 	})
+}
+
+// checkOutput keeps later stages from running with an empty variable in place
+// of a lost capture. The log's output will not do, as its end may be missing.
+func checkOutput(plan store.Plan, host *progress.Host, verdict store.Verdict, output string) error {
+	step, capture := host.Unsettled(), ""
+	if i := slices.Index(host.Steps, step); i >= 0 && verdict == store.VerdictSucceeded {
+		capture = plan.Stages[i].Capture
+	}
+	switch {
+	case capture != "" && output == "":
+		return refusal.Invalid.Errorf("Later stages read the output of %s as $%s, and it was lost. Give it as the option output, or resolve the step as rerun or failed.",
+			step.Stage, task.EnvName("MUSTER_VAR_", capture))
+	case capture == "" && output != "":
+		return refusal.Invalid.Errorf("Only a stage with capture that is resolved as succeeded takes an output. Leave it out.")
+	case len(output) >= runner.KeptOutput || strings.Contains(output, "\x00"):
+		return refusal.Invalid.Errorf("The output must be text of less than %d KiB.", runner.KeptOutput>>10)
+	}
+	return nil
 }
 
 // ApprovalRequest answers a run's request for an approval.
@@ -94,7 +120,7 @@ func (r ApprovalRequest) pending(run *store.Run) (*store.Approval, error) {
 	switch {
 	case n >= 1 && n <= len(run.Approvals) && run.Approvals[n-1].Granted != nil && (r.Number != 0 || approval == nil):
 		return nil, refusal.Conflict.Errorf("%s has already approved that.", run.Approvals[n-1].Granted.By.ID)
-	case approval == nil || n < 1 || n > len(run.Approvals):
+	case approval == nil || n != len(run.Approvals):
 		return nil, refusal.Conflict.Errorf("Run %d is not waiting for that approval.", run.ID)
 	case time.Now().After(approval.Expires):
 		return nil, refusal.Conflict.Errorf("The approval of run %d has expired. Ask for the run again.", run.ID)

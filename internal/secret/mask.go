@@ -84,7 +84,11 @@ type Stream struct {
 	// hidden is how many leading bytes of held lie inside a secret whose Mask
 	// is already out. They are still searched, as secrets may overlap.
 	hidden int
+	masked bool
 }
+
+// Masked reports whether a secret has been found so far.
+func (w *Stream) Masked() bool { return w.masked }
 
 func (w *Stream) Write(p []byte) (int, error) {
 	if w.masker.empty {
@@ -156,7 +160,7 @@ func (w *Stream) release(final bool) []byte {
 		switch {
 		case at < w.hidden:
 		case longest > 0:
-			masked = append(masked, Mask...)
+			masked, w.masked = append(masked, Mask...), true
 		default:
 			masked = append(masked, w.held[at])
 		}

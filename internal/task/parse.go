@@ -25,7 +25,7 @@ type taskFile struct {
 	Strategy      string      `yaml:"strategy"`
 	Batch         Amount      `yaml:"batch"`
 	Canary        int         `yaml:"canary"`
-	FailureBudget Amount      `yaml:"failureBudget"`
+	FailureBudget *Amount     `yaml:"failureBudget"`
 	Rollback      bool        `yaml:"rollback"`
 	ReadOnly      bool        `yaml:"readOnly"`
 	Approval      bool        `yaml:"approval"`
@@ -61,16 +61,18 @@ func parse(doc *strictyaml.Document, kinds []Kind) *Task {
 	doc.Decode(doc.Root, "", &file)
 	line := func(key string) int { return strictyaml.Line(doc.Root, key) }
 	task := &Task{
-		Name:          strings.TrimSpace(file.Name),
-		Description:   strings.TrimSpace(file.Description),
-		Inputs:        decodeInputs(doc, &file.Inputs),
-		Strategy:      Strategy(p.choose(line("strategy"), "strategy", file.Strategy, string(Lockstep), string(Free))),
-		Batch:         file.Batch,
-		Canary:        file.Canary,
-		FailureBudget: file.FailureBudget,
-		Rollback:      file.Rollback,
-		ReadOnly:      file.ReadOnly,
-		Approval:      file.Approval,
+		Name:        strings.TrimSpace(file.Name),
+		Description: strings.TrimSpace(file.Description),
+		Inputs:      decodeInputs(doc, &file.Inputs),
+		Strategy:    Strategy(p.choose(line("strategy"), "strategy", file.Strategy, string(Lockstep), string(Free))),
+		Batch:       file.Batch,
+		Canary:      file.Canary,
+		Rollback:    file.Rollback,
+		ReadOnly:    file.ReadOnly,
+		Approval:    file.Approval,
+	}
+	if file.FailureBudget != nil {
+		task.FailureBudget, task.BudgetSet = *file.FailureBudget, true
 	}
 	if file.RecordLog.File != "" {
 		task.LogFile = path.Base(strings.ReplaceAll(file.RecordLog.File, `\`, "/"))

@@ -95,7 +95,7 @@ func TestParseReadsEveryKey(t *testing.T) {
 	want := &Task{
 		Name: "roll out", Description: "All of it.", LogFile: "rollout",
 		Inputs:   []Input{{Name: "version", Default: "1.10", Description: "What to install"}, {Name: "why", Required: true}},
-		Strategy: Free, Batch: Amount{Percent: 25}, Canary: 1, FailureBudget: Amount{Count: 2},
+		Strategy: Free, Batch: Amount{Percent: 25}, Canary: 1, FailureBudget: Amount{Count: 2}, BudgetSet: true,
 		Rollback: true, ReadOnly: true, Approval: true,
 		Stages: []Stage{{
 			Name: "init", Line: 15, Hosts: []string{"login1", "gpu[01-04]"}, Groups: []string{"gpu"},

@@ -57,6 +57,8 @@ type Task struct {
 	Canary int
 	// FailureBudget is how many hosts may fail before no more are started.
 	FailureBudget Amount
+	// BudgetSet tells a budget of 0 that is written out from the default.
+	BudgetSet bool
 
 	Rollback, ReadOnly, Approval bool
 	// Stages holds executionList, then the onFailure list.

@@ -87,6 +87,9 @@ func transferFailed(err error) runner.Outcome {
 	if errors.Is(err, remote.ErrDisconnected) {
 		return runner.Unknown(err.Error())
 	}
+	if errors.Is(err, remote.ErrUnreachable) {
+		err = runner.Unreached(err)
+	}
 	return runner.Failed(err)
 }
 

@@ -112,6 +112,10 @@ func (r *rebootHost) begin(ctx context.Context, step *runner.Step, now boot) err
 			return fmt.Errorf("not rebooted: %w. Drain the node and let its jobs end, or have an admin force the run", err)
 		}
 	}
+	fence, err := step.Guard(ctx)
+	if err != nil {
+		return err
+	}
 	state := rebootState{Attempt: step.Attempt, BootID: now.id}
 	if err := rebootMemo.Save(ctx, step, state); err != nil {
 		return err
@@ -120,7 +124,8 @@ func (r *rebootHost) begin(ctx context.Context, step *runner.Step, now boot) err
 	if err != nil {
 		return err
 	}
-	cmd := step.Command(fmt.Sprintf("[ \"$(cat %s)\" = %s ] || exit 0\nPATH=$PATH:/usr/sbin:/sbin\nexec 2>&1\n%s", bootIDFile, shell.Quote(now.id), r.command()))
+	cmd := step.Command(fmt.Sprintf("[ \"$(cat %s)\" = %s ] || exit 0\n%sPATH=$PATH:/usr/sbin:/sbin\nexec 2>&1\n%s",
+		bootIDFile, shell.Quote(now.id), fence.Define+fence.Check, r.command()))
 	cmd.Sudo, cmd.POSIX = true, true
 	patient, cancel := context.WithTimeout(ctx, rebootPatience)
 	defer cancel()
@@ -131,6 +136,8 @@ func (r *rebootHost) begin(ctx context.Context, step *runner.Step, now boot) err
 	switch {
 	case err != nil && !errors.Is(err, remote.ErrDisconnected) && (patient.Err() == nil || ctx.Err() != nil):
 		return err
+	case fence.Tripped(out):
+		return remote.ErrFenced
 	case out.Exit != 0 && out.Exit < firstSignalCode:
 		return fmt.Errorf("the reboot command ended with exit code %d", out.Exit)
 	}
