@@ -2,6 +2,7 @@
 package ansible_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -104,6 +105,7 @@ func TestPlaybooks(t *testing.T) {
 	t.Run("a retry plays only the failed host", f.retryPlaysOnlyFailedHost)
 	t.Run("a playbook that ends early is no success", f.earlyEndIsNoSuccess)
 	t.Run("cancel stops the commands on the hosts", f.cancelStopsCommands)
+	t.Run("cancel does not claim to have stopped an async task", f.cancelLeavesAsyncUnknown)
 	t.Run("a crash leaves the outcome unknown", f.crashLeavesUnknown)
 }
 
@@ -133,13 +135,31 @@ func (f fleet) loginsAndVariables(t *testing.T) {
 }
 
 func (f fleet) checkChangesNothing(t *testing.T) {
-	task := f.task(t, "- {hosts: webs, gather_facts: false, tasks: [{file: {path: /tmp/made, state: directory}}]}", "")
+	task := f.task(t, `
+- hosts: webs
+  gather_facts: false
+  tasks:
+    - {file: {path: /tmp/made, state: directory}}
+    - {command: mkdir -p /tmp/made, check_mode: false}
+    - {block: [{command: "touch {{ playbook_dir }}/made", delegate_to: localhost}], check_mode: false}
+`, "")
+	task = strings.Replace(task, "mode: Ansible", "when: mkdir -p /tmp/made, mode: Ansible", 1)
 	f.write(t, "task.yaml", task+site.Stage("real", "web", "mkdir /tmp/made", "when: test -d /tmp"))
 	f.CLI(t, "run", filepath.Join(f.files, "task.yaml"), "--dry-run").Want(t, 0, "ansible-playbook site/site.yaml", "mkdir /tmp/made", "test -d /tmp")
 	id := site.Decode[store.Page[store.Run]](t, f.Do(t, http.MethodGet, "/api/v1/runs?limit=1", nil)).Items[0].ID
-	f.wantSteps(t, id, map[string][2]string{"web": {"succeeded", "1 of 1 tasks would"}, "db": {"skipped", "no task"}})
-	if f.web.Exists(t, "/tmp/made") {
+	f.wantSteps(t, id, map[string][2]string{"web": {"succeeded", "1 of 3 tasks would"}, "db": {"skipped", "no task"}})
+	site.WantText(t, f.Output(t, id, "web"), "does not run the stage's condition", "in spite of its check_mode")
+	if _, err := os.Stat(filepath.Join(f.files, "site/made")); err == nil || f.web.Exists(t, "/tmp/made") {
 		t.Error("the check made a change")
+	}
+
+	var printed struct {
+		Hosts string
+		Check store.Run
+	}
+	must(t, json.Unmarshal([]byte(f.CLI(t, "run", filepath.Join(f.files, "task.yaml"), "--dry-run", "--json").Want(t, 0).Stdout), &printed))
+	if printed.Hosts != "db,web" || printed.Check.Status != store.Succeeded {
+		t.Errorf("--json printed %+v", printed)
 	}
 }
 
@@ -191,6 +211,16 @@ func (f fleet) cancelStopsCommands(t *testing.T) {
 	f.wantNothingLeft(t)
 }
 
+func (f fleet) cancelLeavesAsyncUnknown(t *testing.T) {
+	id := f.StartText(t, f.task(t, `- {hosts: webs, gather_facts: false, tasks: [{name: slow, shell: "echo $$ >/tmp/pid; exec sleep 600", async: 600, poll: 1}]}`, ""))
+	f.web.WaitFor(t, "test -s /tmp/pid")
+	f.Do(t, http.MethodPost, site.RunPath(id, "/cancel"), nil).WantOK(t)
+	f.Await(t, id, store.Waiting, "web unknown", `async task "slow"`)
+	f.web.Exec(t, `kill "$(cat /tmp/pid)" && rm /tmp/pid`)
+	f.CLI(t, "resolve", fmt.Sprint(id), "web", "failed").Want(t, 0)
+	f.Await(t, id, store.Cancelled)
+}
+
 func (f fleet) crashLeavesUnknown(t *testing.T) {
 	id := f.startSlow(t)
 	f.Kill()
@@ -198,6 +228,8 @@ func (f fleet) crashLeavesUnknown(t *testing.T) {
 	f.Start(t)
 	f.Await(t, id, store.Waiting)
 	f.wantSteps(t, id, map[string][2]string{"web": {"unknown", "muster stopped"}, "db": {"unknown", "muster stopped"}})
+	f.CLI(t, "cancel", fmt.Sprint(id))
+	f.Await(t, id, store.Waiting, "unknown")
 	f.web.Exec(t, `kill "$(cat /tmp/pid)"`) // it was left to finish
 }
 

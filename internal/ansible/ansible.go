@@ -42,7 +42,9 @@ type Playbook struct {
 	ExtraVars      map[string]json.RawMessage
 	Tags, SkipTags []string
 	Check, Become  bool
-	Forks          int
+	// Dry holds to check mode even the tasks that set check_mode: false.
+	Dry   bool
+	Forks int
 	// Env holds NAME=value pairs for the ansible-playbook process. Of muster's
 	// own environment it gets only the search path, home, user and ANSIBLE_*.
 	Env []string
@@ -75,7 +77,8 @@ type Result struct {
 	// change, and Gatherings those that Ansible adds to gather facts.
 	Tasks, Changed, Gatherings int
 	// Err is nil only if the host was still in the playbook at its very end. It
-	// wraps remote.ErrDisconnected if a task's outcome is not known.
+	// wraps remote.ErrDisconnected if a task's outcome is not known, and
+	// remote.ErrUnreachable if the host could not be reached.
 	Err error
 	// Unconfirmed is set if a command may have outlived a stop.
 	Unconfirmed error
@@ -145,7 +148,7 @@ func (p *Playbook) command(ctx context.Context, dir string, bridge *bridge, outp
 		[]string{
 			"MUSTER_ANSIBLE_SOCKET=" + bridge.listener.Addr().String(), "ANSIBLE_LOCAL_TEMP=" + filepath.Join(dir, "tmp"),
 			"ANSIBLE_STDOUT_CALLBACK=muster", "ANSIBLE_NOCOLOR=1", "ANSIBLE_FORCE_COLOR=0", "ANSIBLE_RETRY_FILES_ENABLED=0",
-			"ANSIBLE_INVENTORY_ENABLED=yaml", "ANSIBLE_INVENTORY_UNPARSED_FAILED=1",
+			"ANSIBLE_INVENTORY_ENABLED=yaml", "ANSIBLE_INVENTORY_UNPARSED_FAILED=1", "MUSTER_ANSIBLE_DRY=" + strconv.FormatBool(p.Dry),
 		})
 	cmd.Stdout, cmd.Stderr = output, output
 	// A session of its own has no terminal to prompt on, and one group to signal.

@@ -28,6 +28,8 @@ type hostTally struct {
 	output   io.Writer
 	failure  report // the latest; a rescue may yet make up for it
 	finished bool
+	// async is the task that runs on the host by itself, while Ansible polls it.
+	async string
 }
 
 func newTally(hosts []Host) *tally {
@@ -59,6 +61,10 @@ func (t *tally) read(reports io.Reader) {
 }
 
 func (h *hostTally) take(r report) {
+	if h.async = ""; r.Status == "async" {
+		h.async = r.Task
+		return
+	}
 	if r.Task == lastTask {
 		h.finished = !r.failed()
 		return
@@ -86,12 +92,16 @@ func (t *tally) results(bridge *bridge, cause string) map[string]*Result {
 		case h.finished:
 		case h.failure.Status == "unreachable" && link.dropped:
 			h.Err = fmt.Errorf("task %q may or may not have run: %w", h.failure.Task, remote.ErrDisconnected)
+		case h.failure.Status == "unreachable":
+			h.Err = fmt.Errorf("%w in task %q: %s", remote.ErrUnreachable, h.failure.Task, h.failure.Details)
 		case h.failure.failed():
 			h.Err = fmt.Errorf("task %q failed: %s", h.failure.Task, h.failure.Details)
 		default:
 			h.Err = fmt.Errorf("the playbook did not run to its end: %s", cause)
 		}
-		h.Unconfirmed = bridge.hosts[name].unconfirmed
+		if h.Unconfirmed = bridge.hosts[name].unconfirmed; h.async != "" {
+			h.Unconfirmed = fmt.Errorf("the async task %q runs apart from Ansible", h.async)
+		}
 		results[name] = &h.Result
 	}
 	return results

@@ -39,8 +39,8 @@ func start[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, stor
 	return a.follow(ctx, run.ID)
 }
 
-// launch asks for a run and says that it is stored.
-func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
+// submit asks for a run.
+func submit[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
 	if _, err := a.connect(ctx); err != nil {
 		return store.Run{}, err
 	}
@@ -48,9 +48,16 @@ func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, sto
 		return store.Run{}, refusal.Invalid.Errorf("With no server, nothing would carry the run on. Leave out --detach, or start `muster serve`.")
 	}
 	run, err := call(ctx, a, endpoint, req)
+	if refusal.Is(err, refusal.Unavailable) {
+		err = fmt.Errorf("%w\nThe run is not confirmed. Look for it with `muster runs` before you ask again", err)
+	}
+	return run, err
+}
+
+// launch asks for a run and says that it is stored.
+func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
+	run, err := submit(ctx, a, endpoint, req)
 	switch {
-	case refusal.Is(err, refusal.Unavailable):
-		return run, fmt.Errorf("%w\nThe run is not confirmed. Look for it with `muster runs` before you ask again", err)
 	case err != nil:
 		return run, err
 	case a.detach:

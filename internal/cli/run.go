@@ -84,17 +84,38 @@ func (a *app) dryRun(ctx context.Context, req ops.RunRequest) error {
 	if err != nil {
 		return err
 	}
-	err = a.print(preview, func() {
+	if !a.json {
 		a.fields("Task", preview.Task, "Hosts", preview.Hosts, "Inputs", joinPairs(preview.Inputs))
 		a.printPlan(preview.Plan)
-	})
-	if req.Check = slices.ContainsFunc(preview.Plan.Stages, func(s store.PlanStage) bool { return s.Checks && s.Hosts != "" }); err != nil || !req.Check {
-		a.remark("\nThis was a dry run. Nothing was changed.")
-		return err
+	}
+	if req.Check = slices.ContainsFunc(preview.Plan.Stages, func(s store.PlanStage) bool { return s.Checks && s.Hosts != "" }); !req.Check {
+		return a.print(preview, func() { a.remark("\nThis was a dry run. Nothing was changed.") })
 	}
 	a.remark("\nThis is a dry run. The stages that have a check mode now run in it.")
 	req.IdempotencyKey = "" // it stays free for the real run
-	return start(ctx, a, api.StartRun, req)
+	if !a.json {
+		return start(ctx, a, api.StartRun, req)
+	}
+	return a.checkAsJSON(ctx, req, preview)
+}
+
+// checkAsJSON prints one document: the preview, with the run that checked it.
+func (a *app) checkAsJSON(ctx context.Context, req ops.RunRequest, preview ops.Preview) error {
+	run, err := submit(ctx, a, api.StartRun, req)
+	t := tracker{app: a, id: ops.RunID{ID: run.ID}, run: run}
+	if err == nil && !a.detach {
+		err = t.track(ctx)
+	}
+	if err == nil {
+		err = writeJSON(a.out, struct {
+			ops.Preview
+			Check store.Run `json:"check"`
+		}{preview, t.run})
+	}
+	if err != nil || a.detach {
+		return err
+	}
+	return exitFor(t.run)
 }
 
 func (a *app) printPlan(plan store.Plan) {

@@ -111,12 +111,24 @@ func (p *playbook) RunAll(ctx context.Context, steps []*runner.Step) []runner.Ou
 	return outcomes
 }
 
+// Stop has nothing to do for a call that was interrupted, which stops Ansible's
+// commands itself. Those of an earlier call cannot be found again.
+func (p *playbook) Stop(_ context.Context, step *runner.Step) error {
+	attempt, err := playbookStarted.Load(step)
+	if err == nil && step.Resumed && attempt == step.Attempt {
+		err = errors.New("muster has lost track of the playbook's commands on the host")
+	}
+	return err
+}
+
 func (p *playbook) outcome(step *runner.Step, result *ansible.Result) runner.Outcome {
 	switch {
 	case result.Unconfirmed != nil:
 		return runner.Failed(fmt.Errorf("%w: %w", remote.ErrUnconfirmed, result.Unconfirmed))
 	case errors.Is(result.Err, remote.ErrDisconnected):
 		return runner.Unknown(result.Err.Error())
+	case errors.Is(result.Err, remote.ErrUnreachable):
+		return runner.Failed(runner.Unreached(result.Err))
 	case result.Err != nil:
 		return runner.Failed(result.Err)
 	case result.Tasks == 0:
@@ -142,7 +154,7 @@ func (p *playbook) play(ctx context.Context, steps map[string]*runner.Step) (res
 		return nil, false, err
 	}
 	run := ansible.Playbook{
-		Content: p.Content, Tags: p.Tags, SkipTags: p.SkipTags, Forks: p.Forks, Check: p.checks(first), Become: first.Stage.Sudo,
+		Content: p.Content, Tags: p.Tags, SkipTags: p.SkipTags, Forks: p.Forks, Check: p.checks(first), Dry: first.Plan.Check, Become: first.Stage.Sudo,
 		Connect: p.site.Fleet.Connect, Stopping: func() bool { return runner.Stopping(ctx) },
 	}
 	run.Env, _ = splitEnv(first)

@@ -38,14 +38,29 @@ class CallbackModule(CallbackBase):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
         self._reports = open(REPORTS, "w", encoding="utf-8", buffering=1, closefd=False)
+        self._held = set()
         threading.Thread(target=end_with_muster, daemon=True).start()
 
     def _report(self, status, result):
         lines = details(result._result)
         if result._task.action.rpartition(".")[2] == "debug" and not lines:
             lines = ["%s: %s" % pair for pair in result._result.items() if pair[0][0] != "_" and pair[0] not in ("changed", "failed")]
-        report = dict(host=result._host.get_name(), task=result._task.get_name(), status=status, details="\n".join(lines))
+        if result._task._uuid in self._held:
+            lines.append("[muster: a dry run keeps this task in check mode, in spite of its check_mode]")
+        self._write(result._host, result._task, status, lines)
+
+    def _write(self, host, task, status, lines):
+        report = dict(host=host.get_name(), task=task.get_name(), status=status, details="\n".join(lines))
         self._reports.write(json.dumps(report) + "\n")
+
+    def v2_runner_on_start(self, host, task):
+        """Ansible calls this just before it forks the task's worker, which so sees the change."""
+        if os.environ["MUSTER_ANSIBLE_DRY"] == "true":
+            if task.check_mode is not True:
+                self._held.add(task._uuid)
+            task.check_mode = True
+        if task.async_val and task.poll != 0:
+            self._write(host, task, "async", [])
 
     def v2_runner_on_ok(self, result):
         self._report("changed" if result._result.get("changed") else "ok", result)
