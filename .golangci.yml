@@ -52,57 +52,73 @@ linters:
         - name: time-equal
         - name: unreachable-code
 
-    # Imports run one way:
-    # cmd > cli, server > handlers, bot > ops > stages, templates > runner > fleet, progress, task > store > docdb.
+    # Imports run one way. Each rule names the packages that may import a layer, so a new package
+    # starts at the bottom.
     depguard:
       rules:
         product:
-          files: ["!$test", "!**/internal/lab/**", "!**/e2e/**", "!**/bench/**", "!**/*test/*.go"]
+          files: ["!$test", "!${base-path}/{internal/lab,e2e,bench,store/docdb/docdbtest}/**"]
           deny:
             - {pkg: github.com/muster-ops/muster/internal/lab, desc: the lab and its doubles stay out of the product}
             - {pkg: testing$, desc: test code stays out of the product}
-        below-wiring:
-          files: ["!$test", "!**/cmd/**", "!**/internal/cli/**", "!**/internal/server/**", "!**/internal/lab/**", "!**/e2e/**"]
+        command-line:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/internal/cli, desc: only cmd imports the command line}
+            - {pkg: github.com/muster-ops/muster/internal/cli, desc: only main imports the command line}
+        wiring:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd}/**", "!${base-path}/internal/cli/**"]
+          deny:
             - {pkg: github.com/muster-ops/muster/internal/server, desc: only the command line imports the wiring}
-        below-front-ends:
-          files: ["!$test", "**/internal/ops/**", "**/runner/**", "**/templates/**", "**/store/**", "**/internal/{fleet,progress,task,cluster}/**"]
+        front-ends:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers}/**", "!${base-path}/internal/{cli,server}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/handlers, desc: front ends call ops and nothing calls them}
-            - {pkg: github.com/muster-ops/muster/bot, desc: front ends call ops and nothing calls them}
-            - {pkg: github.com/muster-ops/muster/internal/api, desc: front ends call ops and nothing calls them}
-        below-ops:
-          files: ["!$test", "**/runner/**", "**/templates/**", "**/store/**", "**/internal/{fleet,progress,task,cluster}/**"]
+            - {pkg: github.com/muster-ops/muster/handlers, desc: front ends call ops and nothing below calls them}
+            - {pkg: github.com/muster-ops/muster/bot, desc: front ends call ops and nothing below calls them}
+            - {pkg: github.com/muster-ops/muster/internal/api, desc: front ends call ops and nothing below calls them}
+        ops:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers,bot}/**", "!${base-path}/internal/{cli,server,api}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/internal/ops, desc: ops calls the engine and not the reverse}
+            - {pkg: github.com/muster-ops/muster/internal/ops, desc: only front ends call ops}
+        stages:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd}/**", "!${base-path}/internal/{cli,server,ops}/**"]
+          deny:
+            - {pkg: github.com/muster-ops/muster/runner/stages, desc: the engine knows no stage kind or built-in task}
+            - {pkg: github.com/muster-ops/muster/templates, desc: the engine knows no stage kind or built-in task}
         engine:
-          files: ["!$test", "**/runner/*.go"]
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,runner}/**", "!${base-path}/internal/{cli,server,ops}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/runner/stages, desc: the engine knows no stage kind}
-            - {pkg: github.com/muster-ops/muster/templates, desc: the engine knows no built-in task}
-        below-engine:
-          files: ["!$test", "**/store/**", "**/internal/{fleet,progress,task}/**"]
+            - {pkg: github.com/muster-ops/muster/runner$, desc: what the engine builds on knows nothing of it}
+        cluster:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,runner/stages}/**", "!${base-path}/internal/{cli,server,ops}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/runner, desc: the engine builds on these packages}
-            - {pkg: github.com/muster-ops/muster/templates, desc: built-in tasks build on these packages}
+            - {pkg: github.com/muster-ops/muster/internal/cluster, desc: only stages and ops change a cluster}
+        fleet:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,runner}/**", "!${base-path}/internal/{cli,server,ops,cluster}/**"]
+          deny:
+            - {pkg: github.com/muster-ops/muster/internal/fleet, desc: fleet builds on the store and on SSH}
+        runs:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers,bot,runner,templates}/**", "!${base-path}/internal/{cli,server,ops,gslave}/**"]
+          deny:
+            - {pkg: github.com/muster-ops/muster/internal/task, desc: records and adapters know nothing of how runs work}
+            - {pkg: github.com/muster-ops/muster/internal/progress, desc: records and adapters know nothing of how runs work}
         store:
-          files: ["!$test", "**/store/**"]
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers,bot,runner}/**", "!${base-path}/internal/{cli,server,api,ops,cluster,fleet,progress,gslave,facts}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/internal/fleet, desc: fleet builds on the store}
-            - {pkg: github.com/muster-ops/muster/internal/progress, desc: progress builds on the store}
+            - {pkg: github.com/muster-ops/muster/store$, desc: adapters and small packages know no record}
         docdb:
-          files: ["!$test", "**/store/docdb/*.go"]
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,store}/**", "!${base-path}/internal/{server,ops,gslave}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/store$, desc: the engines know no record}
+            - {pkg: github.com/muster-ops/muster/store/docdb, desc: records are reached through the store}
+        config:
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers,bot,runner/stages,store}/**", "!${base-path}/internal/{cli,server,ops,cluster,githook}/**"]
+          deny:
+            - {pkg: github.com/muster-ops/muster/internal/config, desc: adapters take their own options}
         adapters:
-          files: ["!$test", "**/internal/{remote,salt,slurm,kube,gitlab}/**"]
-          list-mode: lax
+          files: ["!$test", "!${base-path}/{e2e,bench,internal/lab,cmd,handlers,bot,runner,store}/**", "!${base-path}/internal/{cli,server,ops,cluster,fleet,ansible}/**"]
           deny:
-            - {pkg: github.com/muster-ops/muster/, desc: adapters import only small leaf packages}
-          allow:
-            - github.com/muster-ops/muster/internal/hostlist
-            - github.com/muster-ops/muster/internal/refusal
-            - github.com/muster-ops/muster/internal/share
-            - github.com/muster-ops/muster/internal/shell
-            - github.com/muster-ops/muster/internal/suggest
+            - {pkg: github.com/muster-ops/muster/internal/remote, desc: adapters do not build on each other}
+            - {pkg: github.com/muster-ops/muster/internal/salt, desc: adapters do not build on each other}
+            - {pkg: github.com/muster-ops/muster/internal/slurm, desc: adapters do not build on each other}
+            - {pkg: github.com/muster-ops/muster/internal/kube, desc: adapters do not build on each other}
+            - {pkg: github.com/muster-ops/muster/internal/gitlab, desc: adapters do not build on each other}
+            - {pkg: github.com/muster-ops/muster/internal/node, desc: adapters do not build on each other}
