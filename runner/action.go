@@ -129,6 +129,10 @@ func Failedf(format string, args ...any) Outcome { return Failed(fmt.Errorf(form
 // Unknown says that the work may or may not have happened. The run waits for a person.
 func Unknown(why string) Outcome { return Failed(unknownError(why)) }
 
+// Unwatched is Unknown for work that may still be running. A task's idempotent
+// does not start it again, since the two could overlap.
+func Unwatched(why string) Outcome { return Failed(unwatchedError{unknownError(why)}) }
+
 // CheckAgainAt stores a wait, during which the host holds no worker or connection.
 // The stage may be checked sooner than asked.
 func CheckAgainAt(at time.Time, waitingFor string) Outcome {
@@ -157,6 +161,10 @@ func Exited(result Result, err error) Outcome {
 type unknownError string
 
 func (e unknownError) Error() string { return string(e) }
+
+type unwatchedError struct{ unknownError }
+
+func (e unwatchedError) Unwrap() error { return e.unknownError }
 
 // Unreached marks err as a failure to reach or log in to the step's host, as
 // [Step.Conn] does. encounteredAnError does not make that a success.

@@ -99,7 +99,7 @@ func (s *Step) Exec(ctx context.Context, name string, command remote.Command) (R
 			continue
 		}
 		if lostAt = outOfReachSince(lostAt, err); time.Since(lostAt) > reconnectFor {
-			return result, unknownError(fmt.Sprintf("the command may still be running, but the host is out of reach: %v", err))
+			return result, Unwatched(fmt.Sprintf("the command may still be running, but the host is out of reach: %v", err)).err
 		}
 		if err := sleep.For(ctx, reconnectPause); err != nil {
 			return result, err

@@ -52,6 +52,18 @@ func TestUnconfirmedStopKeepsOnlyItsHostsLock(t *testing.T) {
 	s.wantCalls("a@n1 a@n2", "other@n2", "behind@n1")
 }
 
+func TestIdempotentStepIsNotStartedBesideOneThatMayStillRun(t *testing.T) {
+	s := newSite(t, docdbtest.SQLite(t), "n1")
+	s.answer(func(_ context.Context, _ string, step *runner.Step) runner.Outcome {
+		if step.Attempt == 1 {
+			return runner.Unknown("rebooted")
+		}
+		return runner.Unwatched("out of reach")
+	})
+	s.waitsWith(s.start(taskOf("", "a, idempotent: true"), "n1"), "n1 unknown at a: out of reach")
+	s.wantCalls("a@n1", "a@n1")
+}
+
 func TestApprovalThatAFailureMadeMootTakesNoAnswer(t *testing.T) {
 	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
 	asked := make(chan struct{})
@@ -84,7 +96,7 @@ func TestNoStageRunsWithoutTheOutputThatItReads(t *testing.T) {
 		if call == "a@n1" {
 			return runner.Unknown("no evidence")
 		}
-		return runner.Done(step.Var("old"))
+		return runner.Done(variable(step, "OLD"))
 	})
 	id := s.start(taskOf("", "a, capture: old", "b"), "n1")
 	s.waitsWith(id, "no evidence")
@@ -162,7 +174,7 @@ func TestSkippedStageCapturesNothing(t *testing.T) {
 		case "b@n1":
 			return runner.Skipped("not needed")
 		}
-		return runner.Done(step.Var("v"))
+		return runner.Done(variable(step, "V"))
 	})
 	id := s.start(taskOf("", "a", "b, capture: v", "c"), "n1")
 	s.wantEnd(id, store.Succeeded, "")
@@ -178,4 +190,14 @@ func TestPlanShowsEverythingThatAnApproverLetsRun(t *testing.T) {
 	if got := preview.Plan.Stages[0].Describe; !strings.HasPrefix(got, "scripted\n# sudo: true\n# when: reboot\n# env: ") {
 		t.Errorf("the stage is described as %q", got)
 	}
+}
+
+// variable returns a captured variable as a command would see it.
+func variable(step *runner.Step, name string) string {
+	for _, pair := range step.Env() {
+		if value, found := strings.CutPrefix(pair, "MUSTER_VAR_"+name+"="); found {
+			return value
+		}
+	}
+	return ""
 }

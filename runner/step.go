@@ -119,9 +119,6 @@ func (s *Step) SetVar(name, value string) {
 	s.x.send(report{event: store.Event{Type: store.EventVar, Host: s.Host, Name: name, Data: []byte(value)}})
 }
 
-// Var returns a captured variable.
-func (s *Step) Var(name string) string { return s.vars[name] }
-
 // Memo is a value that a stage keeps for one host, as JSON in the run's log. It
 // must hold no secret. The zero Memo belongs to the stage that uses it: it lasts
 // through that stage's attempts and rollback. A named one is shared by the

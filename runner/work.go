@@ -159,7 +159,7 @@ func (x *execution) call(ctx context.Context, steps []*Step, outcomes []Outcome)
 func (s *Step) precondition(ctx context.Context) Outcome {
 	for _, name := range s.Stage.Secrets {
 		if _, found := s.x.secrets[name]; !found && s.exposed {
-			return Unknown(fmt.Sprintf("the command may still be running, but its secret %q no longer exists; store it again and resolve with recheck", name))
+			return Unwatched(fmt.Sprintf("the command may still be running, but its secret %q no longer exists; store it again and resolve with recheck", name))
 		} else if !found {
 			return Failedf("the secret %q no longer exists; store it again and retry", name)
 		}
@@ -198,6 +198,7 @@ func (s *Step) conclude(o Outcome, interruption error, limit time.Duration) stor
 		interruption = errTimedOut
 	}
 	unknown, isUnknown := errors.AsType[unknownError](o.err)
+	_, unwatched := errors.AsType[unwatchedError](o.err)
 	switch {
 	case o.event == store.EventSkipped:
 		return store.Event{Type: o.event, Text: o.text}
@@ -208,7 +209,7 @@ func (s *Step) conclude(o Outcome, interruption error, limit time.Duration) stor
 		return store.Event{Type: o.event, Text: o.text, Exit: o.exit}
 	case interruption != nil && o.exit == nil:
 		return s.interrupted(interruption, limit, o)
-	case isUnknown && !s.Stage.Idempotent && !TraitsOf(s.Stage.Action).Idempotent:
+	case isUnknown && (!s.Stage.Idempotent || unwatched) && !TraitsOf(s.Stage.Action).Idempotent:
 		return store.Event{Type: store.EventUnknown, Text: string(unknown)}
 	case isUnknown && s.Attempt < lostAttempts+s.Stage.Retries:
 		return store.Event{Type: store.EventRetrying, Text: string(unknown)}

@@ -84,8 +84,9 @@ func TestTasks(t *testing.T) {
 	})
 
 	t.Run("a dry run shows hosts and commands and changes nothing", func(t *testing.T) {
-		writeFile(t, filepath.Join(s.Home, "dry.yaml"), site.Task("inputs: {v: {default: '1.10'}}", site.Stage("s", "nodes", "touch /shared/dry-{{ .inputs.v }}")), 0o644)
-		s.CLI(t, "run", "dry.yaml", "--dry-run").Want(t, 0, "node[1-4]", "touch /shared/dry-1.10")
+		writeFile(t, filepath.Join(s.Home, "dry.yaml"), site.Task("inputs: {v: {default: '1.10'}}", site.Stage("s", "nodes", "touch /shared/dry-{{ .inputs.v }}"),
+			stage("nodes", "Script", `script: '"$@"', interpreter: bash, args: [rm, a b]`)), 0o644)
+		s.CLI(t, "run", "dry.yaml", "--dry-run").Want(t, 0, "node[1-4]", "touch /shared/dry-1.10", "bash SCRIPT rm 'a b'")
 		equal(t, node.Exists(t, "/shared/dry-1.10"), false)
 	})
 

@@ -39,13 +39,16 @@ func (s *scriptStage) Describe() string {
 	if s.File != "" {
 		return strings.TrimSpace(s.Interpreter + " " + shell.Join(append([]string{s.File}, s.Args...)...))
 	}
-	return s.Script
+	if s.Interpreter == "" && len(s.Args) == 0 {
+		return s.Script
+	}
+	return strings.TrimSpace(s.Interpreter+" SCRIPT "+shell.Join(s.Args...)) + ", where SCRIPT is:\n" + s.Script
 }
 
 func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	text, err := s.text.get(ctx, step, s.read)
 	if err != nil && step.Resumed {
-		return runner.Unknown(fmt.Sprintf("the script may still be running, but cannot be read here to reattach; put it back and resolve with recheck: %v", err))
+		return runner.Unwatched(fmt.Sprintf("the script may still be running, but cannot be read here to reattach; put it back and resolve with recheck: %v", err))
 	} else if err != nil {
 		return runner.Failed(err)
 	}
