@@ -67,15 +67,20 @@ func TestCancelStopsAndRollsBack(t *testing.T) {
 	})
 }
 
-func TestTimeoutFailsOneHost(t *testing.T) {
-	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
-	s.answer(func(_ context.Context, call string, _ *runner.Step) runner.Outcome {
-		if call == "a@n1" {
+func TestTimeoutSetsStuckHostsAsideAndTheRestFinish(t *testing.T) {
+	s := newSite(t, docdbtest.SQLite(t), "n[1-3]")
+	s.answer(func(ctx context.Context, call string, _ *runner.Step) runner.Outcome {
+		switch call {
+		case "a@n1":
 			return runner.CheckAgainIn(time.Hour, "the port is closed")
+		case "a@n2":
+			<-ctx.Done()
+			return runner.Failed(ctx.Err())
 		}
 		return runner.Done("")
 	})
-	s.wantEnd(s.start(taskOf("failureBudget: 1", "a, timeout: 1s", "b"), "all"), store.Failed, "1 succeeded, 1 failed\nn1 failed at a: timed out after 1s: the port is closed")
+	s.wantEnd(s.start(taskOf("failureBudget: 2", "a, timeout: 1s", "b"), "all"), store.Failed,
+		"1 succeeded, 2 failed\nn1 failed at a: timed out after 1s: the port is closed\nn2 failed at a: timed out after 1s")
 }
 
 func TestPanicFailsOneRunOnly(t *testing.T) {
@@ -207,6 +212,20 @@ func TestRestartGoesOnFromTheStepInProgress(t *testing.T) {
 			t.Fatalf("the interrupted step was started %d times", attempts)
 		}
 	})
+}
+
+func TestRecordThatACrashLeftBehindItsLogCatchesUp(t *testing.T) {
+	s := newSite(t, docdbtest.SQLite(t), "n1")
+	id := s.start(taskOf("", "a"), "n1")
+	s.wantEnd(id, store.Succeeded, "")
+	s.stop()
+	must(t, errOf(s.store.UpdateRun(t.Context(), id, func(r *store.Run) error {
+		r.Status, r.Owner, r.Locks, r.Summary = store.Running, "dead", "n1", ""
+		return nil
+	})))
+	s.restart()
+	s.wantEnd(id, store.Succeeded, "1 succeeded")
+	s.wantCalls("a@n1")
 }
 
 func TestApprovals(t *testing.T) {
