@@ -85,6 +85,9 @@ func TestPackageRunsUnderItsHardenedUnit(t *testing.T) {
 			t.Errorf("the step did not run once to its end: %v", err)
 		}
 	})
+	t.Run("and its user can back it up", func(t *testing.T) {
+		site.WantText(t, h.Exec(t, "sudo -u muster muster backup --config /etc/muster/muster.yaml /var/lib/muster/muster.backup"), "from /var/lib/muster/muster.db")
+	})
 	t.Run("and comes back after a reboot", func(t *testing.T) {
 		h.Reboot(t)
 		h.WaitFor(t, "muster host list | grep node1")

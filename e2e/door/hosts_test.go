@@ -63,6 +63,14 @@ func TestHostsOnRealMachines(t *testing.T) {
 		ok(t, s, "host delete far")
 	})
 
+	t.Run("a slip in a group, label or password is named and not stored", func(t *testing.T) {
+		exits(t, s, 2, "host add third --skip-facts --group Nodes", "Write nodes")
+		exits(t, s, 2, "host edit node1 --add-group NODES", "Write nodes")
+		exits(t, s, 4, "host edit node1 --remove-group Nodes", `Did you mean "nodes"`)
+		exits(t, s, 4, "host edit node1 --remove-label rack", "nothing was changed")
+		exits(t, s, 2, "credential add spaced --password-file "+write(t, s.Home, "spaced", "hunter2 \n"), "ends with a space")
+	})
+
 	t.Run("exec keeps a quoted word whole", func(t *testing.T) {
 		s.CLI(t, "exec", "node1", "--", "printf", "[%s]", "my file", "", "&&", "echo", "$USER").Want(t, 0, "[my file][]root")
 		exits(t, s, 2, "exec node1 --timeout 30 -- true", `The timeout "30" is not a duration`)
@@ -74,7 +82,7 @@ func TestHostsOnRealMachines(t *testing.T) {
 		h.Exec(t, `cd /etc/ssh; ssh-keygen -qt ed25519 -N '' -f ca; ssh-keygen -qt ed25519 -a 1 -N 'open up' -f pat; ssh-keygen -qs ca -I pat -n pat pat.pub`)
 		write(t, s.Home, "key", h.ReadFile(t, "/etc/ssh/pat"))
 		write(t, s.Home, "cert", h.ReadFile(t, "/etc/ssh/pat-cert.pub"))
-		write(t, s.Home, "phrase", "open up\r\n")
+		write(t, s.Home, "phrase", "\r\nopen up\r\n  \r\n")
 		const add = "credential add pat --user pat --key key --certificate cert"
 		exits(t, s, 2, add, "passphrase")
 		typing(t, s, "pat's password\n", add+" --passphrase-file phrase --sudo-password-file -")

@@ -33,12 +33,14 @@ func (l *loginFlags) addTo(cmd *cobra.Command) {
 
 func (l *loginFlags) read(ctx context.Context, a *app) (spec ops.LoginSpec, err error) {
 	spec = l.spec
+	if spec.Certificate, err = a.readText(l.files.Certificate); err != nil {
+		return spec, err
+	}
 	for _, secret := range []struct {
 		what, file string
 		into       *string
 	}{
 		{"The key", l.files.SSHKey, &spec.SSHKey},
-		{"The certificate", l.files.Certificate, &spec.Certificate},
 		{"The passphrase", l.files.Passphrase, &spec.Passphrase},
 		{"The password", l.files.Password, &spec.Password},
 		{"The sudo password", l.files.SudoPassword, &spec.SudoPassword},

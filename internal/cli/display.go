@@ -89,7 +89,10 @@ func (d *display) refresh(run store.Run, last bool) {
 	d.news, d.notes = nil, nil
 	if idle := run.Status == store.Queued || run.Status == store.Waiting; idle && d.terminal == nil && run.Summary != d.waitingFor {
 		d.waitingFor = run.Summary
-		lines = append(lines, oneLine(fmt.Sprintf("Run %d is %s. %s", run.ID, run.Status, run.Summary)))
+		// A step that waits has had its own line.
+		if !slices.ContainsFunc(d.board.Groups(progress.Waiting), func(g progress.Group) bool { return g.String() == run.Summary }) {
+			lines = append(lines, oneLine(fmt.Sprintf("Run %d is %s. %s", run.ID, run.Status, run.Summary)))
+		}
 	}
 
 	var frame strings.Builder

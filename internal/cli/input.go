@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -52,7 +53,8 @@ func (a *app) readText(path string) (string, error) {
 }
 
 // readSecret is readText for a value that must not show: on a terminal, "-"
-// asks for it without echo. A value of one line loses its line end.
+// asks for it without echo. A value of one line loses the line ends and blank
+// lines around it.
 func (a *app) readSecret(ctx context.Context, what, path string) (string, error) {
 	if file, ok := a.stdin.(*os.File); ok && path == "-" && term.IsTerminal(int(file.Fd())) {
 		fmt.Fprintf(a.errs, "%s: ", what)
@@ -60,13 +62,19 @@ func (a *app) readSecret(ctx context.Context, what, path string) (string, error)
 		return askQuietly(ctx, file)
 	}
 	text, err := a.readText(path)
-	if line := strings.TrimRight(text, "\n"); !strings.Contains(line, "\n") {
-		text = line
+	if err != nil || path == "" {
+		return "", err
 	}
-	if err == nil && path != "" && text == "" {
-		err = refusal.Invalid.Errorf("%s is empty. Check the file or variable that it came from.", what)
+	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+	switch {
+	case len(lines) == 0:
+		return "", refusal.Invalid.Errorf("%s is empty. Check the file or variable that it came from.", what)
+	case len(lines) > 1:
+		return text, nil
+	case lines[0] != strings.TrimSpace(lines[0]):
+		return "", refusal.Invalid.Errorf("%s starts or ends with a space. Remove it or, if it belongs there, type the value at the prompt.", what)
 	}
-	return text, err
+	return lines[0], nil
 }
 
 // askQuietly reads a line in raw mode, where Ctrl-C is a key and not a signal

@@ -165,6 +165,9 @@ func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged
 			return HostsChanged{}, err
 		}
 		a.hosts = hostlist.Fold(fleet.Names(hosts))
+		if err := r.checkRemovals(hosts); err != nil {
+			return HostsChanged{}, err
+		}
 		// A trial on copies, so that a mistake changes no host.
 		for i := range hosts {
 			if err := r.apply(&hosts[i]); err != nil {
@@ -172,6 +175,9 @@ func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged
 			}
 		}
 		if _, err := o.checkReferences(ctx, hosts); err != nil {
+			return HostsChanged{}, err
+		}
+		if err := o.checkNewGroups(ctx, hosts); err != nil {
 			return HostsChanged{}, err
 		}
 		return HostsChanged{a.hosts}, eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {

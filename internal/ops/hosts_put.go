@@ -71,6 +71,9 @@ func (o *Ops) PutHosts(ctx context.Context, c Caller, r HostsRequest) (HostsStor
 			return result, err
 		}
 		a.hosts = hostlist.Fold(fleet.Names(hosts))
+		if err := o.checkNewGroups(ctx, hosts); err != nil {
+			return result, err
+		}
 		if r.Merge {
 			if err := o.fillFromStored(ctx, hosts); err != nil {
 				return result, err
@@ -154,7 +157,7 @@ func (s HostSpec) expand(logins sealer) ([]store.Host, error) {
 	case len(names) == 0:
 		return nil, refusal.Invalid.Errorf("The host has neither a hostname nor an address. Give at least one.")
 	case len(addresses) > 0 && len(addresses) != len(names):
-		return nil, refusal.Invalid.Errorf("There are %d names and %d addresses. Give one address for each name, as in gpu[1-4] and 192.0.2.[11-14].", len(names), len(addresses))
+		return nil, refusal.Invalid.Errorf("There are %d names and %d addresses. Give one address for each name, as in gpu[1-4] and 192.0.2.[11-14]. A space or comma starts another name.", len(names), len(addresses))
 	}
 	like := store.Host{Describe: strings.TrimSpace(s.Describe), Credential: strings.TrimSpace(s.Credential), Jump: strings.TrimSpace(s.Jump)}
 	if like.Login, err = logins.seal(s.Login); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store"
 	"github.com/muster-ops/muster/store/docdb"
@@ -60,7 +61,7 @@ func Restore(ctx context.Context, c *config.Config, path string) (store.BackupSu
 		if err != nil {
 			return store.BackupSummary{}, refusal.Invalid.Errorf("The backup's encryption key is missing (%w). Copy the old server's %s into %s, or set encryptionKey in the config to its text.", err, KeyFile, c.DataDir)
 		}
-		key = string(kept)
+		key = plain.Text(string(kept))
 	}
 	return store.Restore(ctx, file, key, func() (docdb.DB, error) { return OpenDB(ctx, c) })
 }

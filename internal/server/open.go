@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/muster-ops/muster/internal/config"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/store"
@@ -77,7 +78,7 @@ func fileOnce(folder, name string, generate func() string) (line string, made bo
 	if err != nil {
 		return "", false, fmt.Errorf("cannot use the data folder (set dataDir to one that muster may write): %w", err)
 	}
-	if line = strings.TrimSpace(string(content)); line == "" {
+	if line = strings.TrimSpace(plain.Text(string(content))); line == "" {
 		return "", false, refusal.Invalid.Errorf("%s is empty. Put its content back, or delete it.", path)
 	}
 	return line, made, nil
