@@ -57,9 +57,6 @@ func Bytes(data []byte) *Content {
 	return NewContent(int64(len(data)), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
 }
 
-// Size returns the content's length.
-func (c *Content) Size() int64 { return c.size }
-
 // SHA256 returns the content's checksum in hexadecimal.
 func (c *Content) SHA256() (string, error) { return c.sha256() }
 

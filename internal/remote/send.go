@@ -70,15 +70,6 @@ func (u Upload) check() error {
 	return CheckOwner(u.Owner)
 }
 
-// WriteFile is Send for one file held in memory. The data travels on stdin,
-// outside any journal, and nobody else can read it before it has its mode and
-// owner, so it may be a secret.
-func (c *Conn) WriteFile(ctx context.Context, name string, data []byte, mode fs.FileMode, owner string, sudo bool) (changed bool, err error) {
-	file := File{Name: path.Base(name), Content: Bytes(data), Mode: uint32(mode.Perm())}
-	count, err := c.Send(ctx, Upload{Folder: path.Dir(name), Files: []File{file}, Owner: owner, Sudo: sudo})
-	return count > 0, err
-}
-
 // Send makes the host's files match the upload, and returns how many it had to
 // change. A file is replaced by a rename, after all have arrived whole with
 // their modes and owners. A symbolic link in a file's place is replaced, not

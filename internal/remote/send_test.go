@@ -44,10 +44,10 @@ func TestFiles(t *testing.T) {
 	stat := func(path string) string { return s.host.Exec(t, `stat -c '%a %U:%G' "$1"`, path) }
 
 	t.Run("a file gets its mode and owner, and keeps them when replaced", func(t *testing.T) {
-		for _, want := range []bool{true, false} {
-			changed, err := sue.WriteFile(t.Context(), "/etc/new/key", []byte("\x00secret"), 0o400, "alice:root", true)
-			must(t, err)
-			equal(t, changed, want)
+		key := file("key", "\x00secret")
+		key.Mode = 0o400
+		for _, changed := range []int{1, 0} {
+			wantSent(t, sue, remote.Upload{Folder: "/etc/new", Files: []remote.File{key}, Owner: "alice:root", Sudo: true}, changed)
 		}
 		equal(t, stat("/etc/new/key"), "400 alice:root")
 		wantSent(t, sue, remote.Upload{Folder: "/etc/new", Files: []remote.File{file("key", "\x00Secret")}, Sudo: true}, 1)
@@ -120,7 +120,7 @@ func TestFiles(t *testing.T) {
 			s.host.WaitFor(t, `[ "$(ls -A /small | xargs)" = 'a dir' ]`)
 			equal(t, s.host.ReadFile(t, "/small/a"), "old\n")
 		}
-		_, err := sue.WriteFile(t.Context(), "/etc/motd", nil, 0o644, "", false)
+		_, err := sue.Send(t.Context(), remote.Upload{Folder: "/etc", Files: []remote.File{file("motd", "")}})
 		wantError(t, err, nil, "Permission denied", "sudo")
 	})
 
