@@ -49,7 +49,6 @@ fi
 // inLoginShell hands _m_script to a login shell such as zsh or tcsh, through
 // the environment. What its start-up files print is not the script's output.
 const inLoginShell = `case $_m_login in
-'') ;;
 *csh) MUSTER_SCRIPT="unsetenv MUSTER_SCRIPT
 $_m_script
 " exec "$_m_login" -fc 'eval $MUSTER_SCRIPT:q' ;;
@@ -72,7 +71,7 @@ func request(line string) string {
 // follows on stdin is left for text to read.
 func load(text string) string {
 	const defineNewline = `set +aeu; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; else _m_nl=${IFS#??}; fi; `
-	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(defineNewline+"eval "+quoteLine(text))
+	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(defineNewline+"_m_relay="+quoteLine(inLoginShell)+"; eval "+quoteLine(text))
 }
 
 func (c Command) check() error {
@@ -91,22 +90,39 @@ func (c Command) check() error {
 	return nil
 }
 
-// text returns shell text that runs the command as the present user, in a
-// shell that it may use up.
+// text returns one line that runs the command as the present user, in a shell
+// that it may use up.
 func (c Command) text() string {
 	var b strings.Builder
-	b.WriteString("_m_script=" + shell.Quote(c.Script) + "\n")
+	b.WriteString("_m_script=" + quoteLine(c.Script) + "; ")
 	for _, pair := range c.Env {
-		b.WriteString("export " + shell.Quote(pair) + " || exit\n")
+		b.WriteString("export " + quoteLine(pair) + " || exit; ")
 	}
 	if !c.POSIX {
-		b.WriteString(inLoginShell)
+		b.WriteString(`[ -z "$_m_login" ] || eval "$_m_relay"; `)
 	}
 	b.WriteString(`set --; eval "$_m_script"`)
 	if !c.Background {
 		return b.String()
 	}
-	return "(" + b.String() + "\n) </dev/null &\nsleep 1\nkill -0 $! 2>/dev/null || wait $!"
+	return "(" + b.String() + ") </dev/null & sleep 1; kill -0 $! 2>/dev/null || wait $!"
+}
+
+// inPlaceTest returns the test by which the launcher may run the command's text
+// without a subshell, saving one of its two forks. The test also keeps the
+// command's variables from outliving it.
+func (c Command) inPlaceTest() string {
+	program, commands, ok := shell.SoleJob(c.Script)
+	test := "local _m_script"
+	for _, pair := range c.Env {
+		// Other names may mean something to bash.
+		name, _, _ := strings.Cut(pair, "=")
+		test, ok = test+" "+name, ok && strings.HasPrefix(name, "MUSTER_")
+	}
+	if !ok || c.Background {
+		return "false"
+	}
+	return test + "; _m_unshadowed " + shell.Join(append([]string{program}, commands...)...)
 }
 
 // inNewShell returns a command line that starts a new shell under prefix, and

@@ -126,11 +126,11 @@ func (j *Journal) Token() string { return j.token }
 // ErrStepLost, ErrFenced and those of Pool.Get. A step that was stopped before
 // it started has exit code 143.
 func (j *Journal) Exec(ctx context.Context, id string, command Command, output io.Writer) (exit int, err error) {
-	text, sudo, err := j.stepText(ctx, command)
+	step, err := j.stepArguments(ctx, command)
 	if err != nil {
 		return 0, notStarted{err}
 	}
-	code, err := j.conn.ask(ctx, fmt.Sprintf("_m_step %s %s '%s' %s", j.admit, stepFile(id), sudo, quoteLine(text)), "exit", output)
+	code, err := j.conn.ask(ctx, "_m_step "+j.admit+" "+stepFile(id)+" "+step, "exit", output)
 	if err != nil {
 		return 0, err
 	}
@@ -140,18 +140,18 @@ func (j *Journal) Exec(ctx context.Context, id string, command Command, output i
 	return exit, nil
 }
 
-// stepText returns what the supervisor evaluates in a subshell, and "sudo" if
-// it takes root to stop that.
-func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo string, err error) {
+// stepArguments returns the last arguments of _m_step: "sudo" if it takes root
+// to stop the step, its text, and its inPlaceTest.
+func (j *Journal) stepArguments(ctx context.Context, command Command) (_ string, err error) {
 	if err := command.check(); err != nil {
-		return "", "", err
+		return "", err
 	}
-	text = command.text()
+	text := command.text()
 	alone := "exec </dev/null\n" + text
-	var line, input string
+	var sudo, line, input string
 	if command.Sudo {
 		if line, input, err = j.conn.asRoot(ctx, alone); err != nil {
-			return "", "", err
+			return "", err
 		}
 	}
 	switch {
@@ -161,9 +161,9 @@ func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo str
 		// In a subshell, $$ would be the supervisor.
 		line, input = inNewShell("", alone)
 	default:
-		return text, "", nil
+		return shell.Join("", text, command.inPlaceTest()), nil
 	}
-	return "printf %s " + shell.Quote(input) + " | " + line, sudo, nil
+	return shell.Join(sudo, "printf %s "+quoteLine(input)+" | "+line, "false"), nil
 }
 
 // Close lets go of the journal and keeps its evidence. Between calls a journal

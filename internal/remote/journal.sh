@@ -4,19 +4,20 @@
 #   owners     "FENCE NONCE" for each opening. The first nonce names this very
 #              folder, so one made later under the same name is not taken for it.
 #   ID.mark    made exclusively before step ID starts. Its lines, in order:
-#              "shell PID START [sudo]", "group PID", "born START", "tee PID",
-#              "full" if the disk had no room for output, "stopped" before a
-#              stop's signal, and "exit CODE".
+#              "shell PID START [sudo]"; unless the step is short,
+#              "group|launcher PID START SESSION" and "tee PID"; "full" if the disk
+#              had no room for output; "stopped" before a stop's signal; and
+#              "exit CODE".
 #   ID.out     the head of the step's output
 #   ID.tail    the end of whatever did not fit there
 # START is a process's start time, which tells it from a later one with its PID.
 
-# Sets _m_state, _m_parent, _m_pgrp and _m_start for process $1.
+# Sets _m_state, _m_parent, _m_pgrp, _m_session and _m_start for process $1.
 _m_stat() {
 	_m_start=0
 	read -r _m_state 2>/dev/null <"/proc/$1/stat" || return
 	set -- ${_m_state##*) }
-	_m_state=$1 _m_parent=$2 _m_pgrp=$3 _m_start=${20}
+	_m_state=$1 _m_parent=$2 _m_pgrp=$3 _m_session=$4 _m_start=${20}
 }
 
 # Succeeds if process $1, started at $2, still runs.
@@ -37,7 +38,13 @@ _m_boot=$_m_boot.$_m_start
 # Sets _m_dir to journal $1 if it is the folder named $2 and no fence above $3
 # has been raised. Otherwise reports why not, and fails.
 _m_admit() {
-	_m_dir=$1.$_m_boot _m_first= _m_fenced=
+	_m_dir=$1.$_m_boot
+	[ -O "$_m_dir" ] && { read -r _m_a && ! read -r _m_b; } <"$_m_dir/owners" && [ "$_m_a" = "$3 $2" ] || _m_judge "$@"
+}
+
+# Is _m_admit for a caller who is not the journal's one and only owner.
+_m_judge() {
+	_m_first= _m_fenced=
 	[ -O "$_m_dir" ] && while read -r _m_a _m_b; do
 		_m_first=${_m_first:-$_m_b}
 		[ "$_m_a" -le "$3" ] || _m_fenced=1
@@ -53,13 +60,10 @@ _m_admit() {
 }
 
 # Makes the mark of the step at _m_at, with $1 in it. Of rivals, one succeeds.
+set -C
 _m_claim() {
 	_m_a=
-	set -C
-	{ _m_a=made; printf '%s\n' "$1"; } 2>/dev/null >"$_m_at.mark"
-	_m_b=$?
-	set +C
-	[ "$_m_a$_m_b" != made0 ] || return 0
+	{ _m_a=made; echo "$1"; } >"$_m_at.mark" && return
 	# The disk is full. Nothing has started, so the mark must not stay.
 	[ -z "$_m_a" ] || rm -f "$_m_at.mark"
 	return 1
@@ -71,8 +75,7 @@ _m_load() {
 	while read -r _m_a _m_b _m_c _m_d; do
 		case $_m_a in
 		shell) _m_shell=$_m_b _m_since=$_m_c _m_sudo=$_m_d ;;
-		group) _m_group=$_m_b ;;
-		born) _m_born=$_m_b ;;
+		group | launcher) _m_kind=$_m_a _m_group=$_m_b _m_born=$_m_c _m_home=$_m_d ;;
 		tee) _m_tee=$_m_b ;;
 		full) _m_full=1 ;;
 		stopped) _m_stopped=y ;;

@@ -19,7 +19,7 @@ func newMarker() marker { return marker(string(markerStart) + rand.Text()) }
 
 // sayFunction defines _m_say, which prints a report.
 func (m marker) sayFunction() string {
-	return `_m_say() { printf '\036%s%s\n' ` + string(m[1:]) + ` "$*"; }` + "\n"
+	return "_m_marker='" + string(m[:1]) + "''" + string(m[1:]) + `'; _m_say() { printf '%s%s\n' "$_m_marker" "$*"; }` + "\n"
 }
 
 // reportReader separates reports from the output around them.

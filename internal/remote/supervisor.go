@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/muster-ops/muster/internal/shell"
 )
 
 // How much of a step's output is kept: its first HeadBytes and last TailBytes.
@@ -20,6 +22,8 @@ var (
 	journalScript string
 	//go:embed supervisor.sh
 	supervisorScript string
+	//go:embed quick.sh
+	quickScript string
 	//go:embed stop.sh
 	stopScript string
 )
@@ -51,10 +55,14 @@ func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
 	}
 	marker := newMarker()
 	settings := fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes)
+	serve := `_m_quicken() { eval ` + shell.Quote(compact(quickScript)) + `; }
+case $BASH_VERSION in '' | [234].*) ;; *) _m_quicken ;; esac
+_m_say ready
+while _m_read; do eval "$_m_line"; done`
 	return &supervisor{
 		session: s,
 		reports: newReportReader(s, marker),
-		boot:    load(findShells + marker.sayFunction() + settings + compact(journalScript+supervisorScript)),
+		boot:    load(findShells + marker.sayFunction() + settings + compact(journalScript+supervisorScript) + serve),
 	}, nil
 }
 

@@ -11,10 +11,8 @@ case $- in
 esac
 set +m
 exec 2>/dev/null
-# Before version 5, bash can drop a byte when read times out.
-case $BASH_VERSION in '' | [234].*) _m_quick= ;; *) _m_quick=1 ;; esac
 _m_stat $$
-_m_self="$$ $_m_start" _m_pipes=0
+_m_self="$$ $_m_start" _m_pipes=0 _m_leader=group
 
 # Opens journal $2 in folder $1, with nonce $3 and fence $4, and reports it as
 # place $5. It fails only if another place should be tried.
@@ -48,54 +46,42 @@ _m_sweep() {
 # exit code. $5 is "sudo" or empty. Never call this from a condition: that
 # would switch off "set -e" in the step.
 _m_step() {
-	_m_admit "$@" || return
-	_m_at=$_m_dir/$4 _m_pipe=$_m_dir/pipe.$$.$_m_pipes
-	if ! { [ -p "$_m_pipe" ] || mkfifo "$_m_pipe"; } || ! _m_claim "shell $_m_self $5"; then
-		if [ -e "$_m_at.mark" ]; then _m_attach; else _m_say unwritable; fi
-		return
-	fi
-	# The step writes to a pipe, as it would under ssh. Opening it both ways
-	# first keeps the other two from blocking.
+	_m_admit "$1" "$2" "$3" || return
+	_m_at=$_m_dir/$4 _m_have=0
+	if _m_claim "shell $_m_self $5"; then _m_run "$6"; else _m_attach; fi
+}
+
+# Runs text $1 in a process group of its own. It writes to a pipe, as it would
+# under ssh. Opening that both ways first keeps the other two from blocking.
+_m_run() {
+	_m_pipes=$((_m_pipes + 1)) _m_pipe=$_m_dir/pipe.$$.$_m_pipes
+	mkfifo "$_m_pipe" || { rm -f "$_m_at.mark"; _m_say unwritable; return; }
 	exec 3<>"$_m_pipe" 4<"$_m_pipe" 3>"$_m_pipe"
 	if [ -n "$_m_jobs" ]; then
 		set -m
-		(set +m; exec </dev/null >&3 2>&3 3>&- 4<&-; eval "$6") &
+		(set +mC; exec </dev/null >&3 2>&3 3>&- 4<&-; eval "$1") &
 		set +m
 	else
-		printf '_m_sh=$1 _m_login=$2\n{ %s\n} </dev/null\n' "$6" 3>&- 4<&- |
-			setsid /bin/sh -s "$_m_sh" "$_m_login" >&3 2>&3 3>&- 4<&- &
+		printf '_m_sh=$1 _m_login=$2 _m_nl=$3 _m_relay=$4\n{ %s\n} </dev/null\n' "$1" 3>&- 4<&- |
+			setsid /bin/sh -s "$_m_sh" "$_m_login" "$_m_nl" "$_m_relay" >&3 2>&3 3>&- 4<&- &
 	fi
-	_m_pid=$! _m_have=0
+	_m_pid=$!
 	exec 3>&-
-	echo "group $_m_pid" >>"$_m_at.mark"
-	if [ -z "$_m_quick" ] || ! _m_short; then _m_long; fi
-	exec 4<&-
+	_m_collect
 }
 
-# Collects a short step's output without a fork. It fails at a NUL, after 4 KiB
-# or after 0.7 s, having stored _m_have bytes.
-_m_short() {
-	local LC_ALL=C text status
-	IFS= read -r -d '' -n 4096 -t 0.7 -u 4 text
-	status=$? _m_have=${#text}
-	[ -z "$text" ] || printf %s "$text" >>"$_m_at.out" || echo full >>"$_m_at.mark"
-	if [ $status = 0 ] && [ "$_m_have" -lt 4096 ]; then
-		printf '\0' >>"$_m_at.out"
-		_m_have=$((_m_have + 1))
-	fi
-	[ $status = 1 ] || return 1
+# Waits for the step, and sets _m_status to its exit code.
+_m_await() {
 	wait "$_m_pid"
-	status=$?
-	echo "exit $status" >>"$_m_at.mark"
-	printf %s "$text"
-	_m_say exit $status
+	_m_status=$?
 }
 
-# Collects any output in bounded space. tee fills the head until the file size
+# Collects the output of step _m_pid from descriptor 4, in bounded space, after
+# the _m_have bytes that are stored. tee fills the head until the file size
 # limit stops it, and goes on passing the rest to the tails.
-_m_long() {
+_m_collect() {
 	_m_stat "$_m_pid"
-	echo "born $_m_start" >>"$_m_at.mark"
+	echo "$_m_leader $_m_pid $_m_start $_m_session" >>"$_m_at.mark"
 	true >>"$_m_at.out"
 	_m_blocks=$((_m_head / 512))
 	[ -z "$BASH_VERSION" ] || shopt -qo posix || _m_blocks=$((_m_head / 1024))
@@ -109,8 +95,7 @@ _m_long() {
 	exec 5<"$_m_at.out"
 	(trap exit TERM; _m_follow) &
 	_m_follower=$!
-	wait "$_m_pid"
-	_m_status=$?
+	_m_await
 	# A child left behind may hold the pipe for ever. It gets a second, and
 	# what it prints after that is thrown away.
 	(sleep 1 && _m_load && kill -s KILL "$_m_tee") >/dev/null &
@@ -118,7 +103,7 @@ _m_long() {
 	wait "$_m_collector"
 	kill -s KILL "$_m_cutter"
 	cat <&4 >/dev/null &
-	_m_pipes=$((_m_pipes + 1))
+	exec 4<&-
 	echo >"$_m_at.room" || echo full >>"$_m_at.mark"
 	echo "exit $_m_status" >>"$_m_at.mark"
 	kill "$_m_follower"
@@ -147,6 +132,7 @@ _m_follow() {
 }
 
 _m_attach() {
+	[ -e "$_m_at.mark" ] || { _m_say unwritable; return; }
 	true >>"$_m_at.out"
 	exec 5<"$_m_at.out"
 	_m_load
@@ -164,6 +150,3 @@ _m_finish() {
 	fi
 	if [ -n "$_m_exit" ]; then _m_say exit "$_m_exit"; else _m_say lost; fi
 }
-
-_m_say ready
-while _m_read; do eval "$_m_line"; done

@@ -1,0 +1,74 @@
+# A cheaper _m_run, for bash 5 on Linux. Earlier versions can drop a byte when
+# read times out.
+#
+# After a fork, bash pays a page fault for each page that it touches, which costs
+# more than the journalling itself. So the forks are left to a launcher that does
+# nothing else. It stands for its step in the mark: the step's process group is
+# that of its child.
+
+# The launcher opens the other end of this pipe anew for each step.
+exec 4< <(:)
+[ "/proc/$$/fd/4" -ef /dev/fd/4 ] || return 0
+
+set -m
+coproc _m_launcher {
+	set -m +C
+	exec 4<&-
+	# A trap waits for the child, so the launcher is never gone before its step.
+	trap 'exit 143' TERM
+	# Succeeds if commands $2... mean what their names say, and $1 is a program.
+	_m_unshadowed() {
+		[[ -z $1 || $1 == */* ]] || { hash -- "$1" && hash -t -- "$1"; } || return
+		shift
+		for _m_a; do ! declare -F -- "$_m_a" || return; done
+	}
+	[ -z "$_m_login" ] && ! shopt -q expand_aliases || _m_unshadowed() { false; }
+	# Text $6 needs no subshell if test $7 says so.
+	_m_step() {
+		hash -r
+		if eval "$7" >/dev/null; then
+			eval "$6" </dev/null >&3 2>&3 3>&-
+		else
+			(set +m; exec </dev/null >&3 2>&3 3>&-; eval "$6")
+		fi
+	}
+	while _m_read && exec 3>"/proc/$$/fd/4"; do
+		echo
+		eval "$_m_line"
+		echo $?
+		exec 3>&-
+	done
+}
+set +m
+_m_asked=${_m_launcher[1]} _m_told=${_m_launcher[0]} _m_pid=$_m_launcher_PID _m_leader=launcher LC_ALL=C
+
+# If the launcher is killed, other than by a stop, nobody knows how its step ended.
+_m_await() {
+	read -r -u "$_m_told" _m_status || { _m_load; [ -n "$_m_stopped" ] || exit; _m_status=143; }
+}
+
+# A step that ends within 0.7 s, and prints under 4 KiB with no NUL, is
+# collected without a fork. echo makes one write where printf makes one a line.
+_m_run() {
+	echo -nE "${#_m_line}$_m_nl$_m_line" >&"$_m_asked"
+	read -r -u "$_m_told" || exit
+	IFS= read -r -d '' -n 4096 -t 0.7 -u 4 _m_text
+	_m_a=$?
+	[ -z "$_m_text" ] || printf %s "$_m_text" >>"$_m_at.out" || echo full >>"$_m_at.mark"
+	[ $_m_a = 1 ] || { _m_long; return; }
+	_m_await
+	echo "exit $_m_status" >>"$_m_at.mark"
+	echo -nE "$_m_text${_m_marker}exit $_m_status$_m_nl"
+}
+
+_m_long() {
+	_m_have=${#_m_text}
+	if [ $_m_a = 0 ] && [ "$_m_have" -lt 4096 ]; then
+		printf '\0' >>"$_m_at.out"
+		_m_have=$((_m_have + 1))
+	fi
+	_m_collect
+	# A stop's signal may yet reach the launcher, and must not find another step there.
+	[ -z "$_m_stopped" ] || exit
+	exec 4< <(:)
+}
