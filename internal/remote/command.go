@@ -2,6 +2,7 @@ package remote
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/refusal"
@@ -108,21 +109,23 @@ func (c Command) text() string {
 	return "(" + b.String() + ") </dev/null & sleep 1; kill -0 $! 2>/dev/null || wait $!"
 }
 
-// inPlaceTest returns the test by which the launcher may run the command's text
-// without a subshell, saving one of its two forks. The test also keeps the
-// command's variables from outliving it.
-func (c Command) inPlaceTest() string {
-	program, commands, ok := shell.SoleJob(c.Script)
-	test := "local _m_script"
+// inPlace returns a line that runs the command and leaves its shell as it was,
+// given the names of that shell's functions and aliases. Such a line needs no
+// subshell, which saves one fork in two. It returns "" if there is none.
+func (c Command) inPlace(defined []string) string {
+	commands, ok := shell.SoleJob(c.Script)
+	if !ok || c.Background || slices.ContainsFunc(commands, func(name string) bool { return slices.Contains(defined, name) }) {
+		return ""
+	}
+	var b strings.Builder
 	for _, pair := range c.Env {
-		// Other names may mean something to bash.
-		name, _, _ := strings.Cut(pair, "=")
-		test, ok = test+" "+name, ok && strings.HasPrefix(name, "MUSTER_")
+		name, value, _ := strings.Cut(pair, "=")
+		if !strings.HasPrefix(name, "MUSTER_") { // other names may mean something to bash
+			return ""
+		}
+		b.WriteString(name + "=" + quoteLine(value) + " ")
 	}
-	if !ok || c.Background {
-		return "false"
-	}
-	return test + "; _m_unshadowed " + shell.Join(append([]string{program}, commands...)...)
+	return b.String() + "command eval " + quoteLine(c.Script)
 }
 
 // inNewShell returns a command line that starts a new shell under prefix, and

@@ -126,11 +126,19 @@ func (j *Journal) Token() string { return j.token }
 // ErrStepLost, ErrFenced and those of Pool.Get. A step that was stopped before
 // it started has exit code 143.
 func (j *Journal) Exec(ctx context.Context, id string, command Command, output io.Writer) (exit int, err error) {
-	step, err := j.stepArguments(ctx, command)
+	text, how, err := j.stepText(ctx, command)
 	if err != nil {
 		return 0, notStarted{err}
 	}
-	code, err := j.conn.ask(ctx, "_m_step "+j.admit+" "+stepFile(id)+" "+step, "exit", output)
+	code, err := j.conn.askFor(ctx, func(s *supervisor) string {
+		text, how := text, how
+		if how == "" && s.offersInPlace {
+			if line := command.inPlace(s.defined); line != "" {
+				text, how = line, "inplace"
+			}
+		}
+		return "_m_step " + j.admit + " " + shell.Join(stepFile(id), how, text)
+	}, "exit", output)
 	if err != nil {
 		return 0, err
 	}
@@ -140,18 +148,18 @@ func (j *Journal) Exec(ctx context.Context, id string, command Command, output i
 	return exit, nil
 }
 
-// stepArguments returns the last arguments of _m_step: "sudo" if it takes root
-// to stop the step, its text, and its inPlaceTest.
-func (j *Journal) stepArguments(ctx context.Context, command Command) (_ string, err error) {
+// stepText returns the line that the supervisor evaluates in a subshell, and
+// "sudo" if it takes root to stop that.
+func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo string, err error) {
 	if err := command.check(); err != nil {
-		return "", err
+		return "", "", err
 	}
-	text := command.text()
+	text = command.text()
 	alone := "exec </dev/null\n" + text
-	var sudo, line, input string
+	var line, input string
 	if command.Sudo {
 		if line, input, err = j.conn.asRoot(ctx, alone); err != nil {
-			return "", err
+			return "", "", err
 		}
 	}
 	switch {
@@ -161,9 +169,9 @@ func (j *Journal) stepArguments(ctx context.Context, command Command) (_ string,
 		// In a subshell, $$ would be the supervisor.
 		line, input = inNewShell("", alone)
 	default:
-		return shell.Join("", text, command.inPlaceTest()), nil
+		return text, "", nil
 	}
-	return shell.Join(sudo, "printf %s "+quoteLine(input)+" | "+line, "false"), nil
+	return "printf %s " + quoteLine(input) + " | " + line, sudo, nil
 }
 
 // Close lets go of the journal and keeps its evidence. Between calls a journal

@@ -4,7 +4,7 @@
 #   owners     "FENCE NONCE" for each opening. The first nonce names this very
 #              folder, so one made later under the same name is not taken for it.
 #   ID.mark    made exclusively before step ID starts. Its lines, in order:
-#              "shell PID START [sudo]"; unless the step is short,
+#              "shell PID START [sudo|inplace]"; unless the step is short,
 #              "group|launcher PID START SESSION" and "tee PID"; "full" if the disk
 #              had no room for output; "stopped" before a stop's signal; and
 #              "exit CODE".
@@ -71,10 +71,10 @@ _m_claim() {
 
 # Reads the mark of the step at _m_at.
 _m_load() {
-	_m_shell= _m_since= _m_sudo= _m_group= _m_born= _m_tee= _m_full= _m_exit= _m_stopped=
+	_m_shell= _m_since= _m_how= _m_group= _m_born= _m_tee= _m_full= _m_exit= _m_stopped=
 	while read -r _m_a _m_b _m_c _m_d; do
 		case $_m_a in
-		shell) _m_shell=$_m_b _m_since=$_m_c _m_sudo=$_m_d ;;
+		shell) _m_shell=$_m_b _m_since=$_m_c _m_how=$_m_d ;;
 		group | launcher) _m_kind=$_m_a _m_group=$_m_b _m_born=$_m_c _m_home=$_m_d ;;
 		tee) _m_tee=$_m_b ;;
 		full) _m_full=1 ;;

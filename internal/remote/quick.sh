@@ -16,31 +16,22 @@ coproc _m_launcher {
 	exec 4<&-
 	# A trap waits for the child, so the launcher is never gone before its step.
 	trap 'exit 143' TERM
-	# Succeeds if commands $2... mean what their names say, and $1 is a program.
-	_m_unshadowed() {
-		[[ -z $1 || $1 == */* ]] || { hash -- "$1" && hash -t -- "$1"; } || return
-		shift
-		for _m_a; do ! declare -F -- "$_m_a" || return; done
-	}
-	[ -z "$_m_login" ] && ! shopt -q expand_aliases || _m_unshadowed() { false; }
-	# Text $6 needs no subshell if test $7 says so.
-	_m_step() {
-		hash -r
-		if eval "$7" >/dev/null; then
-			eval "$6" </dev/null >&3 2>&3 3>&-
-		else
-			(set +m; exec </dev/null >&3 2>&3 3>&-; eval "$6")
-		fi
-	}
-	while _m_read && exec 3>"/proc/$$/fd/4"; do
+	while read -r _m_a _m_b && LC_ALL=C read -rN "$_m_a" _m_line && exec 3>"/proc/$$/fd/4"; do
 		echo
-		eval "$_m_line"
+		case $_m_b in
+		inplace) eval "$_m_line" </dev/null >&3 2>&3 3>&- ;;
+		*) (set +m; exec </dev/null >&3 2>&3 3>&-; eval "$_m_line") ;;
+		esac
 		echo $?
 		exec 3>&-
+		hash -r
 	done
 }
 set +m
 _m_asked=${_m_launcher[1]} _m_told=${_m_launcher[0]} _m_pid=$_m_launcher_PID _m_leader=launcher LC_ALL=C
+
+# A step may run in the launcher itself unless it calls one of these names.
+[ -n "$_m_login" ] || { compgen -A function -A alias -X '_m_*'; [ $? -gt 1 ] || _m_offer=inplace; }
 
 # If the launcher is killed, other than by a stop, nobody knows how its step ended.
 _m_await() {
@@ -50,7 +41,7 @@ _m_await() {
 # A step that ends within 0.7 s, and prints under 4 KiB with no NUL, is
 # collected without a fork. echo makes one write where printf makes one a line.
 _m_run() {
-	echo -nE "${#_m_line}$_m_nl$_m_line" >&"$_m_asked"
+	echo -nE "${#1} $2$_m_nl$1" >&"$_m_asked"
 	read -r -u "$_m_told" || exit
 	IFS= read -r -d '' -n 4096 -t 0.7 -u 4 _m_text
 	_m_a=$?

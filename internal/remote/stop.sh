@@ -67,7 +67,7 @@ _m_stop() {
 	elif ! _m_runs "$_m_group" "$_m_born" && { [ "$_m_kind" = launcher ] || ! _m_runs "$_m_shell" "$_m_since"; }; then
 		# By now the number may be a stranger's, so it is not signalled.
 		if _m_deserted; then _m_say stopped; else _m_say lost; fi
-	elif [ -n "$_m_sudo" ]; then
+	elif [ "$_m_how" = sudo ]; then
 		_m_say survivors "$_m_group"
 	else
 		# A launcher that outlives SIGTERM shows that its child does, even where

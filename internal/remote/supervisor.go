@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/muster-ops/muster/internal/shell"
 )
@@ -46,6 +47,10 @@ type supervisor struct {
 	reports *reportReader
 	// boot is sent ahead of the first request.
 	boot string
+	// Once it is ready, a supervisor says whether it can run a step without a
+	// subshell, and which functions and aliases the login scripts have defined.
+	offersInPlace bool
+	defined       []string
 }
 
 func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
@@ -54,28 +59,34 @@ func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
 		return nil, err
 	}
 	marker := newMarker()
-	settings := fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes)
-	serve := `_m_quicken() { eval ` + shell.Quote(compact(quickScript)) + `; }
-case $BASH_VERSION in '' | [234].*) ;; *) _m_quicken ;; esac
-_m_say ready
-while _m_read; do eval "$_m_line"; done`
-	return &supervisor{
-		session: s,
-		reports: newReportReader(s, marker),
-		boot:    load(findShells + marker.sayFunction() + settings + compact(journalScript+supervisorScript) + serve),
-	}, nil
+	return &supervisor{session: s, reports: newReportReader(s, marker), boot: load(marker.sayFunction() + supervisorText())}, nil
 }
+
+// supervisorText is all that a supervisor runs. Only bash 5 gets to parse quickScript.
+var supervisorText = sync.OnceValue(func() string {
+	return findShells + fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes) + compact(journalScript+supervisorScript) +
+		`_m_say ready
+_m_quicken() { eval ` + shell.Quote(compact(quickScript)) + `; }
+case $BASH_VERSION in '' | [234].*) ;; *) _m_quicken ;; esac
+_m_say "$_m_offer"
+while _m_read; do eval "$_m_line"; done`
+})
 
 // ask has a supervisor evaluate line, and returns what follows the word want in
 // its last report. line must be safe to repeat: if an idle supervisor turns out
 // to be dead before it has answered, a new one is asked.
 func (c *Conn) ask(ctx context.Context, line, want string, output io.Writer) (string, error) {
+	return c.askFor(ctx, func(*supervisor) string { return line }, want, output)
+}
+
+// askFor is ask with a line that suits the supervisor.
+func (c *Conn) askFor(ctx context.Context, line func(*supervisor) string, want string, output io.Writer) (string, error) {
 	for inDoubt := false; ; inDoubt = true {
 		s, wasIdle, err := c.takeSupervisor(ctx)
 		if err != nil {
 			return "", notStartedIf(!inDoubt, err)
 		}
-		report, printed, err := c.askOnce(ctx, s, line, output)
+		report, printed, err := c.askOnce(ctx, s, line(s), output)
 		if err == nil {
 			select {
 			case s.link.shells <- s:
@@ -168,6 +179,12 @@ func (c *Conn) awaitReady(s *supervisor) error {
 		close(drained)
 	}()
 	if _, err := s.reports.next(&chatter); err == nil {
+		names := boundedBuffer{limit: MaxOutput}
+		offer, err := s.reports.next(&names)
+		if err != nil {
+			return c.disconnected()
+		}
+		s.offersInPlace, s.defined = offer == "inplace", strings.Fields(string(names.data))
 		return nil
 	}
 	if _, exited := <-s.exit; !exited {

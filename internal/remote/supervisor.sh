@@ -12,7 +12,7 @@ esac
 set +m
 exec 2>/dev/null
 _m_stat $$
-_m_self="$$ $_m_start" _m_pipes=0 _m_leader=group
+_m_self="$$ $_m_start" _m_pipes=0 _m_leader=group _m_offer=
 
 # Opens journal $2 in folder $1, with nonce $3 and fence $4, and reports it as
 # place $5. It fails only if another place should be tried.
@@ -43,12 +43,12 @@ _m_sweep() {
 }
 
 # Runs text $6 as step $4 unless that has a mark, and reports its output and
-# exit code. $5 is "sudo" or empty. Never call this from a condition: that
+# exit code. $5 is "sudo", "inplace" or empty. Never call this from a condition: that
 # would switch off "set -e" in the step.
 _m_step() {
 	_m_admit "$1" "$2" "$3" || return
 	_m_at=$_m_dir/$4 _m_have=0
-	if _m_claim "shell $_m_self $5"; then _m_run "$6"; else _m_attach; fi
+	if _m_claim "shell $_m_self $5"; then _m_run "$6" "$5"; else _m_attach; fi
 }
 
 # Runs text $1 in a process group of its own. It writes to a pipe, as it would

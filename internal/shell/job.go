@@ -7,16 +7,23 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// inert are the builtins of bash that change nothing in it, and stateful all the others.
+var (
+	inert    = strings.Fields("[ echo false test true")
+	stateful = strings.Fields(`. : alias bg bind break builtin caller cd command compgen complete compopt continue declare dirs disown
+		enable eval exec exit export fc fg getopts hash help history jobs kill let local logout mapfile popd printf pushd pwd read
+		readarray readonly return set shift shopt source suspend times trap type typeset ulimit umask unalias unset wait`)
+)
+
 // SoleJob reports whether a bash script starts at most one job (a program, a
-// pipeline or a subshell) and does nothing else that could change the shell
-// that evaluates it. That holds only if none of the commands it returns is a
-// function, and program, unless empty, is not a builtin either. Anything it is
-// unsure of gives false.
-func SoleJob(script string) (program string, commands []string, ok bool) {
+// pipeline or a subshell) and does nothing that could change the shell that
+// evaluates it, provided that none of the commands it returns is a function or
+// an alias. Anything it is unsure of gives false.
+func SoleJob(script string) (commands []string, ok bool) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
 	// The parser takes a carriage return for a blank, which bash does not.
 	if err != nil || strings.Contains(script, "\r") {
-		return "", nil, false
+		return nil, false
 	}
 	jobs := 0
 	ok = true
@@ -38,13 +45,13 @@ func SoleJob(script string) (program string, commands []string, ok bool) {
 				return false
 			}
 		case *syntax.CallExpr:
-			if len(node.Args) == 0 || !isPlain(strings.Replace(node.Args[0].Lit(), "[", "test", 1)) {
-				ok = false
+			if ok = ok && len(node.Args) > 0; !ok {
 				break
 			}
 			name := node.Args[0].Lit()
-			if commands = append(commands, name); !slices.Contains([]string{"echo", "true", "false", "test", "["}, name) {
-				jobs, program = jobs+1, name
+			if commands = append(commands, name); !slices.Contains(inert, name) {
+				jobs++
+				ok = isPlain(name) && !slices.Contains(stateful, name)
 			}
 		default:
 			ok = false
@@ -52,9 +59,9 @@ func SoleJob(script string) (program string, commands []string, ok bool) {
 		return ok
 	})
 	if !ok || jobs > 1 {
-		return "", nil, false
+		return nil, false
 	}
-	return program, commands, true
+	return commands, true
 }
 
 // isPlainVariable reports whether expansion is $NAME, ${NAME} or $?.

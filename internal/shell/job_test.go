@@ -14,11 +14,11 @@ import (
 func TestSoleJobNamesWhatMustBeLookedUp(t *testing.T) {
 	const unsure = "unsure"
 	for script, want := range map[string]string{
-		"systemctl restart slurmd\n":               "systemctl: systemctl",
-		`test -f "$X" || /bin/touch ${X} 2>&1`:     "/bin/touch: test /bin/touch",
-		"if [ -d a ]; then echo $?; else rm a; fi": "rm: [ echo rm",
-		"echo 'df:'; cd /tmp | tail -n $((1 + 1))": ": echo",
-		"(cd /; a; b) >log # note":                 ": ",
+		"systemctl restart slurmd\n":               "systemctl",
+		`test -f "$X" || /bin/touch ${X} 2>&1`:     "test /bin/touch",
+		"if [ -d a ]; then echo $?; else rm a; fi": "[ echo rm",
+		"echo 'df:'; cd /tmp | tail -n $((1 + 1))": "echo",
+		"(cd /; a; b) >log # note":                 "",
 		"a; b":                                     unsure,
 		"a | b; (c)":                               unsure,
 		"a &":                                      unsure,
@@ -36,12 +36,25 @@ func TestSoleJobNamesWhatMustBeLookedUp(t *testing.T) {
 		"echo 'open":                               unsure,
 	} {
 		got := unsure
-		if program, commands, ok := shell.SoleJob(script); ok {
-			got = program + ": " + strings.Join(commands, " ")
+		if commands, ok := shell.SoleJob(script); ok {
+			got = strings.Join(commands, " ")
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", script, got, want)
 		}
+	}
+}
+
+func TestOnlyInertBuiltinsMakeASoleJob(t *testing.T) {
+	builtins, err := exec.Command("bash", "-c", "compgen -b").Output()
+	var accepted []string
+	for _, name := range strings.Fields(string(builtins)) {
+		if _, ok := shell.SoleJob(name + " x"); ok {
+			accepted = append(accepted, name)
+		}
+	}
+	if got := strings.Join(accepted, " "); got != "[ echo false test true" {
+		t.Fatalf("accepted %q (%v)", got, err)
 	}
 }
 
@@ -56,7 +69,7 @@ func TestASoleJobLeavesBashAsItWas(t *testing.T) {
 		var script string
 		// Growing the script only while it is accepted keeps the cases worth running.
 		for _, next := range rapid.SliceOfN(rapid.SliceOfN(piece, 1, 3), 20, 20).Draw(t, "pieces") {
-			if _, _, ok := shell.SoleJob(script + strings.Join(next, "")); ok {
+			if _, ok := shell.SoleJob(script + strings.Join(next, "")); ok {
 				script += strings.Join(next, "")
 			}
 		}
