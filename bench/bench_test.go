@@ -34,7 +34,8 @@ var (
 	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle"}
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
+	"webhooks", "slash", "queue", "hosts", "tasks", "facts", "big-run", "output", "follow", "backup"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -52,6 +53,16 @@ func TestBench(t *testing.T) {
 		"scale-up-16": func(t *testing.T) { scaleUpRow(t, 16) },
 		"history":     historyRow,
 		"idle":        idleRow,
+		"webhooks":    webhooksRow,
+		"slash":       slashRow,
+		"queue":       queueRow,
+		"hosts":       hostsRow,
+		"tasks":       tasksRow,
+		"facts":       factsRow,
+		"big-run":     bigRunRow,
+		"output":      outputRow,
+		"follow":      followRow,
+		"backup":      backupRow,
 	}
 	chosen := strings.Split(*rowNames, ",")
 	for _, name := range chosen {

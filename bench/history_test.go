@@ -5,46 +5,42 @@ package bench_test
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/muster-ops/muster/internal/config"
 	"github.com/muster-ops/muster/internal/lab/site"
-	"github.com/muster-ops/muster/internal/lab/slackdouble"
-	"github.com/muster-ops/muster/internal/server"
+	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/store"
 )
 
-const (
-	historyHosts = 10000
-	reader       = "U0READER"
-)
+const historyHosts = 10000
 
-// query is one thing that a person asks, through one interface.
-type query struct {
-	name string
-	ask  func()
-}
-
-// medianOf times a query nine times after a warm-up.
-func medianOf(ask func()) time.Duration {
-	var taken []time.Duration
-	for range 10 {
-		taken = append(taken, contender{run: ask}.measure())
+// addKnownHosts stores hosts as they are once muster has been on them: with a pinned key and facts.
+func addKnownHosts(t *testing.T, st *store.Store, count int) {
+	now := time.Now()
+	facts := store.Facts{
+		Status: store.FactsSuccess, Checked: now, Gathered: now, OS: "Debian GNU/Linux 12 (bookworm)", Kernel: "6.1.0-28-amd64", Arch: "x86_64",
+		CPUModel: "AMD EPYC 9554 64-Core Processor", CPUs: 128, MemoryBytes: 768 << 30,
+		Disks: []store.Disk{
+			{Name: "nvme0n1", Bytes: 960e9, Volumes: []store.Volume{{Name: "nvme0n1p1", Bytes: 1e9, Mountpoint: "/boot/efi"}, {Name: "nvme0n1p2", Bytes: 959e9, Mountpoint: "/"}}},
+			{Name: "nvme1n1", Bytes: 3840e9, Volumes: []store.Volume{{Name: "nvme1n1", Bytes: 3840e9, Mountpoint: "/scratch"}}},
+		},
 	}
-	return median(taken[1:])
+	for range 4 {
+		facts.GPUs = append(facts.GPUs, store.GPU{Model: "NVIDIA H100 80GB HBM3", MemoryBytes: 80 << 30})
+	}
+	hosts := make([]store.Host, count)
+	for i := range hosts {
+		hosts[i] = store.Host{
+			Hostname: nodeName(i), Address: nodeAddress(i), Groups: []string{rackOf(i)}, Login: store.Login{Username: "ops"}, Facts: facts, Added: now,
+			HostKeys: []string{fmt.Sprintf("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI%043d", i)},
+		}
+	}
+	must(t, st.Hosts().Insert(t.Context(), hosts...))
 }
 
-// addHistory writes finished runs and their audit entries straight into a stopped server's store.
-func addHistory(t *testing.T, s *site.Site, from, to int64) {
-	s.Stop(t)
-	defer s.Start(t)
-	settings, err := config.Load(s.ConfigFile)
-	must(t, err)
-	st, err := server.OpenStore(t.Context(), settings)
-	must(t, err)
-	defer st.Close()
+// addHistory stores finished runs and their audit entries.
+func addHistory(t *testing.T, st *store.Store, from, to int64) {
 	for id := from; id <= to; {
 		var runs []store.Run
 		var plans []store.Plan
@@ -64,60 +60,44 @@ func addHistory(t *testing.T, s *site.Site, from, to int64) {
 	}
 }
 
-func inventoryOf(hosts int) string {
-	var text strings.Builder
-	for i := range hosts {
-		if i%100 == 0 {
-			fmt.Fprintf(&text, "[rack%d]\n", i/100)
-		}
-		fmt.Fprintf(&text, "n%05d ansible_host=127.1.%d.%d\n", i, i/250, 1+i%250)
-	}
-	return fmt.Sprintf(`{"name": "site", "content": %q}`, text.String())
-}
-
 func historyRow(t *testing.T) {
 	for _, engine := range engines(t) {
-		slack := slackdouble.New(t, slackdouble.Options{Speed: 1000})
-		s := newSite(t, engine, site.Options{Config: slack.Config(false) + "access: [{role: viewer, slackUsers: [" + reader + "]}]\n"})
-		slack.SetApp(s.URL)
-		fmt.Printf("\n%s, %d hosts\n", engine, historyHosts)
-		for _, what := range []string{"importing them", "importing them again"} {
-			took := contender{run: func() { s.Do(t, http.MethodPost, "/api/v1/inventories", inventoryOf(historyHosts)).WantOK(t) }}.measure()
-			fmt.Printf("  %-42s %8.0f ms\n", what, took.Seconds()*1000)
-		}
-		s.AddTask(t, "task1", site.Task("", site.Stage("patch", "n[00000-09999]", "true")), "")
-		queries := historyQueries(t, s, slack)
-		addHistory(t, s, 1, 1000)
+		d := newDesk(t, engine, 1000)
+		d.behindItsBack(func(st *store.Store) {
+			addKnownHosts(t, st, historyHosts)
+			addHistory(t, st, 1, 1000)
+		})
+		d.AddTask(t, "task1", site.Task("", site.Stage("patch", nodeRange(historyHosts), "true")), "")
+		queries := historyQueries(d)
 		var few []time.Duration
 		for _, q := range queries {
-			few = append(few, medianOf(q.ask))
+			few = append(few, q.typical())
 		}
-		addHistory(t, s, 1001, int64(*historyRuns))
-		fmt.Printf("  %-42s %11s %11s\n", "with this many runs:", "1000", fmt.Sprint(*historyRuns))
+		d.behindItsBack(func(st *store.Store) { addHistory(t, st, 1001, int64(*historyRuns)) })
+		fmt.Printf("\n%-54s %11d %11d\n", fmt.Sprintf("%s, %d hosts with facts, stored runs:", engine, historyHosts), 1000, *historyRuns)
 		for i, q := range queries {
-			fmt.Printf("  %-42s %8.1f ms %8.1f ms\n", q.name, few[i].Seconds()*1000, medianOf(q.ask).Seconds()*1000)
+			fmt.Printf("  %-52s %s %s\n", q.name, milliseconds(few[i]), milliseconds(q.typical()))
 		}
-		s.Stop(t)
+		d.Stop(t)
 	}
 }
 
-func historyQueries(t *testing.T, s *site.Site, slack *slackdouble.Slack) (queries []query) {
+func historyQueries(d desk) (queries []contender) {
 	for _, path := range []string{
 		"/api/v1/runs", "/api/v1/runs?status=failed", "/api/v1/runs?host=n00042", "/api/v1/runs/500", "/api/v1/hosts", "/api/v1/hosts?group=rack7",
-		"/api/v1/audit?host=n00042", "/api/v1/status", "/task/get?id=500", "/metrics", "/", "/runs", "/runs/500", "/hosts", "/hosts/n00042", "/tasks", "/audit",
+		"/api/v1/audit", "/api/v1/audit?host=n00042", "/api/v1/audit?user=U0USER7", "/api/v1/status", "/task/get?id=500",
+		"/", "/runs", "/runs/500", "/hosts", "/hosts/n00042", "/tasks", "/audit",
 	} {
-		queries = append(queries, query{"GET " + path, func() { s.Do(t, http.MethodGet, path, nil).WantOK(t) }})
+		queries = append(queries, d.get(path))
 	}
-	for _, line := range []string{"status", "runs", "hosts", "hosts rack7", "audit host=n00042"} {
-		queries = append(queries, query{"/muster " + line, func() {
-			_, err := slack.Command(reader, slackdouble.Channel, "/muster "+line)
-			must(t, err)
-		}})
-	}
-	for _, line := range []string{"status", "runs", "host list rack7", "host list", "run task1 --dry-run"} {
-		queries = append(queries, query{"muster " + line, func() { s.CLI(t, strings.Fields(line)...).Want(t, 0) }})
-	}
-	return queries
+	return append(queries,
+		d.get("/metrics", `muster_runs{status="failed"}`, "muster_hosts 10000"),
+		d.send(http.MethodPost, "/api/v1/dry-run", ops.RunRequest{Task: "task1"}, nodeRange(historyHosts)),
+		d.chat("status", "10000 hosts"), d.chat("runs", "task"), d.chat("hosts", "rack1"), d.chat("hosts rack7", "100 hosts"),
+		d.chat("audit host=n00042", "run.start"), d.chat("plan task1", "patch"),
+		d.cli("version"), d.cli("status"), d.cli("runs", "task"), d.cli("audit --host n00042", "run.start"),
+		d.cli("host list rack7", "n00799"), d.cli("host list", "n00000", "n09999"), d.cli("run task1 --dry-run", nodeRange(historyHosts)),
+	)
 }
 
 func idleRow(t *testing.T) {
