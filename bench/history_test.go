@@ -5,6 +5,7 @@ package bench_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -67,14 +68,16 @@ func historyRow(t *testing.T) {
 			addKnownHosts(t, st, historyHosts)
 			addHistory(t, st, 1, 1000)
 		})
-		d.AddTask(t, "task1", site.Task("", site.Stage("patch", nodeRange(historyHosts), "true")), "")
+		for i := range 50 {
+			d.AddTask(t, fmt.Sprint("task", i), site.Task("", slices.Repeat([]string{site.Stage("patch", nodeRange(historyHosts), "true")}, 20)...), "")
+		}
 		queries := historyQueries(d)
 		var few []time.Duration
 		for _, q := range queries {
 			few = append(few, q.typical())
 		}
 		d.behindItsBack(func(st *store.Store) { addHistory(t, st, 1001, int64(*historyRuns)) })
-		fmt.Printf("\n%-54s %11d %11d\n", fmt.Sprintf("%s, %d hosts with facts, stored runs:", engine, historyHosts), 1000, *historyRuns)
+		fmt.Printf("\n%-54s %11d %11d\n", fmt.Sprintf("%s, %d hosts with facts, 50 tasks, stored runs:", engine, historyHosts), 1000, *historyRuns)
 		for i, q := range queries {
 			fmt.Printf("  %-52s %s %s\n", q.name, milliseconds(few[i]), milliseconds(q.typical()))
 		}
@@ -85,7 +88,7 @@ func historyRow(t *testing.T) {
 func historyQueries(d desk) (queries []contender) {
 	for _, path := range []string{
 		"/api/v1/runs", "/api/v1/runs?status=failed", "/api/v1/runs?host=n00042", "/api/v1/runs/500", "/api/v1/hosts", "/api/v1/hosts?group=rack7",
-		"/api/v1/audit", "/api/v1/audit?host=n00042", "/api/v1/audit?user=U0USER7", "/api/v1/status", "/task/get?id=500",
+		"/api/v1/audit", "/api/v1/audit?host=n00042", "/api/v1/audit?user=U0USER7", "/api/v1/status", "/api/v1/tasks", "/task/get?id=500",
 		"/", "/runs", "/runs/500", "/hosts", "/hosts/n00042", "/tasks", "/audit",
 	} {
 		queries = append(queries, d.get(path))
@@ -93,7 +96,7 @@ func historyQueries(d desk) (queries []contender) {
 	return append(queries,
 		d.get("/metrics", `muster_runs{status="failed"}`, "muster_hosts 10000"),
 		d.send(http.MethodPost, "/api/v1/dry-run", ops.RunRequest{Task: "task1"}, nodeRange(historyHosts)),
-		d.chat("status", "10000 hosts"), d.chat("runs", "task"), d.chat("hosts", "rack1"), d.chat("hosts rack7", "100 hosts"),
+		d.chat("status", "10000 hosts"), d.chat("tasks", "50 tasks"), d.chat("runs", "task"), d.chat("hosts", "rack1"), d.chat("hosts rack7", "100 hosts"),
 		d.chat("audit host=n00042", "run.start"), d.chat("plan task1", "patch"),
 		d.cli("version"), d.cli("status"), d.cli("runs", "task"), d.cli("audit --host n00042", "run.start"),
 		d.cli("host list rack7", "n00799"), d.cli("host list", "n00000", "n09999"), d.cli("run task1 --dry-run", nodeRange(historyHosts)),

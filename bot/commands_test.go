@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -307,30 +306,5 @@ func TestDoctorNamesEachFaultWithItsFix(t *testing.T) {
 		if !strings.Contains(found, want) {
 			t.Errorf("no %q in:\n%s", want, found)
 		}
-	}
-}
-
-// BenchmarkCommandWith200ActiveRuns times commands from Slack's side, to the acknowledgement.
-func BenchmarkCommandWith200ActiveRuns(b *testing.B) {
-	for _, line := range []string{"/muster status", "/muster status 7", "/muster run quick n1001"} {
-		b.Run(strings.ReplaceAll(line[len("/muster "):], " ", "_"), func(b *testing.B) {
-			r := newRig(b, rigOptions{slack: slackdouble.Options{Speed: 1}, hosts: "n[0001-1001]"})
-			r.addTask("slow", "", "install: hold: true")
-			r.addTask("quick", "", "install:")
-			for i := range 200 {
-				r.ask(operator, fmt.Sprintf("/muster run slow n[%04d-%04d]", 5*i+1, 5*i+5), "Its thread follows")
-			}
-			r.eventually("200 runs are running", func() bool {
-				n, _ := r.store.Runs().Count(b.Context(), store.RunsWithStatus(store.Running))
-				return n == 200
-			})
-			var took []time.Duration
-			for b.Loop() {
-				took = append(took, r.command(operator, line).Took)
-			}
-			slices.Sort(took)
-			b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
-			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
-		})
 	}
 }

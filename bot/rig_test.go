@@ -290,8 +290,8 @@ func (d *stallingDB) Get(ctx context.Context, collection string, ids ...string) 
 	return d.pass().Get(ctx, collection, ids...)
 }
 
-func (d *stallingDB) Replace(ctx context.Context, collection string, doc docdb.Doc) error {
-	return d.pass().Replace(ctx, collection, doc)
+func (d *stallingDB) Replace(ctx context.Context, collection string, docs ...docdb.Doc) error {
+	return d.pass().Replace(ctx, collection, docs...)
 }
 
 func (d *stallingDB) List(ctx context.Context, collection string, q docdb.Query) ([]docdb.Doc, error) {

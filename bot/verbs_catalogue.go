@@ -26,13 +26,13 @@ func (b *Bot) catalogueVerbs() []verb {
 const hostsListed = 2000
 
 func (b *Bot) hosts(ctx context.Context, c command) (message, error) {
-	page, err := b.ops.ListHosts(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Paging: store.Paging{Limit: hostsListed}})
+	page, err := b.ops.ListHostBriefs(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Paging: store.Paging{Limit: hostsListed}})
 	m := say(count(len(page.Items), "host"))
 	if page.Next != "" {
 		m.footer = "There are more. Name a group to see the rest."
 	}
 	if len(page.Items) <= hostsInDetail {
-		slices.SortFunc(page.Items, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
+		slices.SortFunc(page.Items, func(x, y store.HostBrief) int { return hostlist.Compare(x.Hostname, y.Hostname) })
 		var rows [][]string
 		for _, host := range page.Items {
 			rows = append(rows, []string{host.Hostname, host.Address, strings.Join(host.Groups, ",")})

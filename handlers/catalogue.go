@@ -7,6 +7,7 @@ func catalogueRoutes(r *Router) {
 	Bind(r, api.PutHosts, r.Ops.PutHosts)
 	Bind(r, api.EditHosts, r.Ops.EditHosts)
 	Bind(r, api.ListHosts, r.Ops.ListHosts)
+	Bind(r, api.ListHostBriefs, r.Ops.ListHostBriefs)
 	Bind(r, api.GetHost, r.Ops.GetHost)
 	Bind(r, api.DeleteHosts, r.Ops.DeleteHosts)
 	Bind(r, api.TrustHost, r.Ops.TrustHost)

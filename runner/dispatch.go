@@ -31,8 +31,7 @@ func (e *Engine) dispatch(ctx context.Context, now time.Time) (wake time.Time, e
 	}
 	alive := map[string]bool{"": false, e.replica: false}
 	locks := lockTable{}
-	for i := range runs {
-		run := &runs[i]
+	for _, run := range runs {
 		obstacle := locks.join(run)
 		if e.only != nil && !e.only(run) {
 			continue

@@ -108,7 +108,7 @@ func writeBackup(ctx context.Context, view docdb.Reader, w io.Writer) (BackupSum
 	}
 	err = eachDocument(ctx, view, func(collection string, doc docdb.Doc) error {
 		switch {
-		case collection == "leases", collection == "meta" && doc.ID == identityID:
+		case collection == "leases", collection == "tallies", collection == "meta" && doc.ID == identityID:
 			return nil
 		case collection == "runs":
 			lastRun = doc.ID
@@ -183,7 +183,7 @@ func eachDocument(ctx context.Context, view docdb.Reader, visit func(collection 
 // hundred bytes or several megabytes.
 func eachIn(ctx context.Context, view docdb.Reader, collection string, visit func(string, docdb.Doc) error) error {
 	const pageBytes, mostDocs = 4 << 20, 256
-	for q := (Query{Limit: 8}); ; {
+	for q := (Query{Limit: 8, Parts: docdb.BodyAndKeys}); ; {
 		page, err := view.List(ctx, collection, q)
 		if err != nil {
 			return err

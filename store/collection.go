@@ -30,20 +30,23 @@ type index struct {
 	Rank         int64
 }
 
-// Collection is the records of one type.
-type Collection[T any] struct {
+// View reads the records of one type, or a part of each.
+type View[T any] struct {
 	db    docdb.DB
 	name  string
 	noun  string
 	index func(*T) index
 }
 
+// Collection is the records of one type.
+type Collection[T any] struct{ View[T] }
+
 func collection[T any](s *Store, name, noun string, indexOf func(*T) index) Collection[T] {
-	return Collection[T]{db: s.db, name: name, noun: noun, index: indexOf}
+	return Collection[T]{View[T]{db: s.db, name: name, noun: noun, index: indexOf}}
 }
 
 // Get returns one record, or a refusal of kind NotFound.
-func (c Collection[T]) Get(ctx context.Context, id string) (T, error) {
+func (c View[T]) Get(ctx context.Context, id string) (T, error) {
 	record, rev, err := c.read(ctx, id)
 	if err == nil && rev == 0 {
 		err = c.missing(id)
@@ -52,17 +55,17 @@ func (c Collection[T]) Get(ctx context.Context, id string) (T, error) {
 }
 
 // Find returns those of the records that exist, in the order of ids.
-func (c Collection[T]) Find(ctx context.Context, ids ...string) ([]T, error) {
+func (c View[T]) Find(ctx context.Context, ids ...string) ([]T, error) {
 	return c.decodeAll(c.db.Get(ctx, c.name, ids...))
 }
 
 // List returns the matching records in the order of their ids.
-func (c Collection[T]) List(ctx context.Context, q Query) ([]T, error) {
+func (c View[T]) List(ctx context.Context, q Query) ([]T, error) {
 	return c.decodeAll(c.db.List(ctx, c.name, q))
 }
 
 // Count returns the number of matching records.
-func (c Collection[T]) Count(ctx context.Context, q Query) (int, error) {
+func (c View[T]) Count(ctx context.Context, q Query) (int, error) {
 	n, err := c.db.Count(ctx, c.name, q)
 	return n, markOutage(err)
 }
@@ -150,7 +153,7 @@ func (c Collection[T]) Delete(ctx context.Context, id string, allow func(*T) err
 				return err
 			}
 		}
-		if err := c.db.Delete(ctx, c.name, id, rev); !errors.Is(err, docdb.ErrStale) {
+		if err := c.db.Delete(ctx, c.name, docdb.Doc{ID: id, Rev: rev}); !errors.Is(err, docdb.ErrStale) {
 			return markOutage(err)
 		}
 	}
@@ -162,7 +165,7 @@ func (c Collection[T]) DeleteAll(ctx context.Context, q Query) error {
 }
 
 // read returns revision 0 for a missing record.
-func (c Collection[T]) read(ctx context.Context, id string) (record T, rev int64, err error) {
+func (c View[T]) read(ctx context.Context, id string) (record T, rev int64, err error) {
 	docs, err := c.db.Get(ctx, c.name, id)
 	if err != nil || len(docs) == 0 {
 		return record, 0, markOutage(err)
@@ -171,7 +174,7 @@ func (c Collection[T]) read(ctx context.Context, id string) (record T, rev int64
 	return record, docs[0].Rev, err
 }
 
-func (c Collection[T]) missing(id string) error {
+func (c View[T]) missing(id string) error {
 	return refusal.NotFound.Errorf("There is no %s %q.", c.noun, id)
 }
 
@@ -186,14 +189,20 @@ func (c Collection[T]) encode(record *T, rev int64) (docdb.Doc, error) {
 	return docdb.Doc{ID: at.ID, Rev: rev, Tags: at.Tags, Unique: at.Unique, Rank: at.Rank, Body: body.Bytes()}, nil
 }
 
-func (c Collection[T]) decode(doc docdb.Doc, record *T) error {
-	if err := bson.Unmarshal(doc.Body, record); err != nil {
+func (c View[T]) decode(doc docdb.Doc, record *T) error {
+	var err error
+	if own, is := any(record).(bson.Unmarshaler); is {
+		err = own.UnmarshalBSON(doc.Body) // bson.Unmarshal would copy the body first
+	} else {
+		err = bson.Unmarshal(doc.Body, record)
+	}
+	if err != nil {
 		return fmt.Errorf("decode %s %s: %w", c.noun, doc.ID, err)
 	}
 	return nil
 }
 
-func (c Collection[T]) decodeAll(docs []docdb.Doc, err error) ([]T, error) {
+func (c View[T]) decodeAll(docs []docdb.Doc, err error) ([]T, error) {
 	if err != nil {
 		return nil, markOutage(err)
 	}

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"github.com/muster-ops/muster/store/docdb"
+)
 
 // EventType says what an event records.
 type EventType string
@@ -64,6 +68,56 @@ type Event struct {
 	// Size is the length of Output, also when that was not loaded.
 	Size int    `json:"size,omitempty"`
 	Data []byte `json:"-"`
+	// Apart says where Output is, if it is too long to be kept beside the event.
+	Apart Place `json:"-" bson:"-"`
+}
+
+// eventList is the events of an entry.
+type eventList []Event
+
+// UnmarshalBSONValue reads what the bson package wrote, several times as fast as
+// that would. A large run has millions of events.
+func (l *eventList) UnmarshalBSONValue(_ byte, array []byte) error {
+	count := 0
+	if err := docdb.EachField(array, func([]byte, docdb.Value) { count++ }); err != nil {
+		return err
+	}
+	*l = make(eventList, 0, count)
+	return docdb.EachField(array, func(_ []byte, stored docdb.Value) {
+		*l = append(*l, Event{})
+		stored.Each((*l)[len(*l)-1].take)
+	})
+}
+
+func (e *Event) take(field []byte, value docdb.Value) {
+	switch string(field) {
+	case "time":
+		e.Time = value.Time()
+	case "type":
+		e.Type = EventType(value.Text())
+	case "host":
+		e.Host = value.Text()
+	case "stage":
+		e.Stage = value.Text()
+	case "undo":
+		e.Undo = value.Bool()
+	case "text":
+		e.Text = value.Text()
+	case "exit":
+		if !value.IsNull() {
+			e.Exit = new(int(value.Int()))
+		}
+	case "until":
+		e.Until = value.Time()
+	case "name":
+		e.Name = value.Text()
+	case "output":
+		e.Output = value.Bytes()
+	case "size":
+		e.Size = int(value.Int())
+	case "data":
+		e.Data = value.Bytes()
+	}
 }
 
 // Output is what a step printed. It is stored as bytes and served as text.

@@ -24,6 +24,7 @@ func (s *Store) ReserveRunNumbers(ctx context.Context, last int64) error {
 // ImportRun stores a finished run of another system under its own number, and
 // reports whether it was new. run.Key must identify it, so that an import can
 // be repeated, even one that was interrupted. The run appears only when whole.
+// Call it within [Store.RewriteHistory].
 func (s *Store) ImportRun(ctx context.Context, run Run, plan Plan, events []Event) (added bool, err error) {
 	held, err := s.Runs().Upsert(ctx, RunKey(run.ID), func(r *Run, exists bool) error {
 		if exists {

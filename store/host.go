@@ -37,6 +37,15 @@ func (h *Host) DialAddress() string { return cmp.Or(h.Address, h.Hostname) }
 // HostID is a host's id in [Store.Hosts]. Host names ignore letter case.
 func HostID(hostname string) string { return strings.ToLower(hostname) }
 
+// HostIDs is [HostID] for each name.
+func HostIDs(hostnames []string) []string {
+	ids := make([]string, len(hostnames))
+	for i, name := range hostnames {
+		ids[i] = HostID(name)
+	}
+	return ids
+}
+
 // HostsInGroup selects a group's hosts.
 func HostsInGroup(group string) Query { return Query{Tag: "group/" + group} }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 const (
@@ -27,15 +26,9 @@ type entry struct {
 	Run, First int64
 	// Epoch is the writer's, or 0 for a note from anyone but the owner.
 	Epoch  int64
-	Events []Event
+	Events eventList
 	// Spill is the id of the entry's long output, if it has any.
 	Spill string
-}
-
-// spill is an entry's long outputs, in the order of their events.
-type spill struct {
-	ID      string
-	Outputs [][]byte
 }
 
 func logOf(run int64) Query { return Query{Prefix: RunKey(run) + "/"} }
@@ -44,10 +37,6 @@ func entryKey(run, first int64) string { return fmt.Sprintf("%s/%010d", RunKey(r
 
 func (s *Store) entries() Collection[entry] {
 	return collection(s, "events", "log entry", func(e *entry) index { return index{ID: entryKey(e.Run, e.First)} })
-}
-
-func (s *Store) spills() Collection[spill] {
-	return collection(s, "output", "output chunk", func(o *spill) index { return index{ID: o.ID} })
 }
 
 func (e *entry) end() int64 { return e.First + int64(len(e.Events)) - 1 }
@@ -72,66 +61,65 @@ func (l *Log) Last() int64 { return l.last }
 // Read calls each for every event up to the present end of the log. Unless
 // withOutput is set, long output is left out.
 func (l *Log) Read(ctx context.Context, withOutput bool, each func(Event) error) error {
-	return l.readEntries(ctx, func(e *entry) error {
-		if withOutput && e.Spill != "" {
-			if err := l.store.loadSpill(ctx, e); err != nil {
-				return err
+	return l.ReadSome(ctx, withOutput, func(*Event) bool { return true }, each)
+}
+
+// ReadSome is Read for the events that keep accepts. It loads no other's output.
+func (l *Log) ReadSome(ctx context.Context, withOutput bool, keep func(*Event) bool, each func(Event) error) error {
+	deliver := func(event Event) error {
+		err := each(event)
+		if err == nil {
+			l.last = event.Seq
+		}
+		return err
+	}
+	return l.readPages(ctx, func(page []entry) error {
+		var events []*Event
+		for i := range page {
+			page[i].number()
+			for j := range page[i].Events {
+				if event := &page[i].Events[j]; event.Seq > l.last && keep(event) {
+					events = append(events, event)
+				}
 			}
 		}
-		for i, event := range e.Events {
-			if event.Seq = e.First + int64(i); event.Seq > l.last {
-				if err := each(event); err != nil {
-					return err
-				}
-				l.last = event.Seq
+		if withOutput {
+			return l.store.WithOutput(ctx, events, deliver)
+		}
+		for _, event := range events {
+			if err := deliver(*event); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
 }
 
-func (l *Log) readEntries(ctx context.Context, each func(*entry) error) error {
-	if !l.aligned {
-		q := logOf(l.run)
-		q.Before, q.Descending, q.Limit = entryKey(l.run, l.last+1), true, 1
-		begun, err := l.store.entries().List(ctx, q)
-		if err == nil && len(begun) > 0 {
-			err = each(&begun[0])
-		}
-		if err != nil {
-			return err
-		}
-		l.aligned = true
-	}
+// readPages visits the entries that may hold events after the last, and moves past each page.
+func (l *Log) readPages(ctx context.Context, each func([]entry) error) error {
 	for {
 		q := logOf(l.run)
-		q.After, q.Limit = entryKey(l.run, l.last), entriesAPage
+		if l.aligned {
+			q.After, q.Limit = entryKey(l.run, l.last), entriesAPage
+		} else {
+			q.Before, q.Descending, q.Limit = entryKey(l.run, l.last+1), true, 1
+		}
 		page, err := l.store.entries().List(ctx, q)
 		if err != nil {
 			return err
 		}
-		for i := range page {
-			if err := each(&page[i]); err != nil {
-				l.aligned = false
-				return err
-			}
-			l.last = page[i].end()
-			page[i] = entry{}
+		if err := each(page); err != nil {
+			l.aligned = false
+			return err
 		}
-		if len(page) < entriesAPage {
+		if len(page) > 0 {
+			l.last = max(l.last, page[len(page)-1].end())
+		}
+		if l.aligned && len(page) < entriesAPage {
 			return nil
 		}
+		l.aligned = true
 	}
-}
-
-func (s *Store) loadSpill(ctx context.Context, e *entry) error {
-	found, _, err := s.spills().read(ctx, e.Spill)
-	for i := range e.Events {
-		if e.Events[i].Size > inlineOutput && len(found.Outputs) > 0 {
-			e.Events[i].Output, found.Outputs = found.Outputs[0], found.Outputs[1:]
-		}
-	}
-	return err
 }
 
 // ErrBehind means that an earlier owner wrote to the log after it was read.
@@ -222,28 +210,4 @@ func (s *Store) AppendEvents(ctx context.Context, run int64, events ...Event) er
 		events = events[stored:]
 	}
 	return nil
-}
-
-// DropOutput removes a finished run's output and keeps the rest of its history.
-func (s *Store) DropOutput(ctx context.Context, run int64) error {
-	if err := s.spills().DeleteAll(ctx, logOf(run)); err != nil {
-		return err
-	}
-	err := s.Log(run, 0).readEntries(ctx, func(e *entry) error {
-		if !slices.ContainsFunc(e.Events, func(event Event) bool { return len(event.Output) > 0 }) {
-			return nil
-		}
-		for i := range e.Events {
-			e.Events[i].Output = nil
-		}
-		return s.entries().Put(ctx, *e)
-	})
-	if err != nil {
-		return err
-	}
-	_, err = s.UpdateRun(ctx, run, func(r *Run) error {
-		r.OutputDropped = true
-		return nil
-	})
-	return err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/muster-ops/muster/internal/refusal"
@@ -25,13 +26,18 @@ type Page[T any] struct {
 	Next  string `json:"next"`
 }
 
-// Page returns one page of the records that match q.
-func (c Collection[T]) Page(ctx context.Context, q Query, p Paging) (Page[T], error) {
+// Size returns the most records that the page may hold.
+func (p Paging) Size() (int, error) {
 	if p.Limit < 0 || p.Limit > MaxPageSize {
-		return Page[T]{}, refusal.Invalid.Errorf("The limit %d is out of range. Ask for 1 to %d, and follow next for more.", p.Limit, MaxPageSize)
+		return 0, refusal.Invalid.Errorf("The limit %d is out of range. Ask for 1 to %d, and follow next for more.", p.Limit, MaxPageSize)
 	}
-	if p.Limit == 0 {
-		p.Limit = DefaultPageSize
+	return cmp.Or(p.Limit, DefaultPageSize), nil
+}
+
+// Page returns one page of the records that match q.
+func (c View[T]) Page(ctx context.Context, q Query, p Paging) (_ Page[T], err error) {
+	if p.Limit, err = p.Size(); err != nil {
+		return Page[T]{}, err
 	}
 	switch {
 	case p.Cursor == "":

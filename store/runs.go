@@ -67,12 +67,9 @@ func lineBusy(err error) error {
 }
 
 func (s *Store) insertRun(ctx context.Context, run *Run, plan Plan) error {
-	active, err := s.Runs().Count(ctx, ActiveRuns())
+	err := s.checkRoom(ctx, run.ID)
 	if err != nil {
 		return err
-	}
-	if active >= MaxActiveRuns {
-		return refusal.TooMany.Errorf("%d runs are already queued or running, which is the limit. Wait for some, or cancel them.", active)
 	}
 	run.Status = Waiting
 	if run.PendingApproval() == nil {
@@ -93,24 +90,26 @@ func (s *Store) insertRun(ctx context.Context, run *Run, plan Plan) error {
 	return err
 }
 
+// checkRoom refuses run number id if the line is full. Runs never become active
+// again, so one count holds good for as many runs as there was room for.
+func (s *Store) checkRoom(ctx context.Context, id int64) error {
+	if id <= s.roomUntil {
+		return nil
+	}
+	active, err := s.Runs().Count(ctx, ActiveRuns())
+	if err != nil {
+		return err
+	}
+	if active >= MaxActiveRuns {
+		return refusal.TooMany.Errorf("%d runs are already queued or running, which is the limit. Wait for some, or cancel them.", active)
+	}
+	s.roomUntil = id - 1 + int64(MaxActiveRuns-active)
+	return nil
+}
+
 func (s *Store) nextTicket(ctx context.Context) (int64, error) {
 	top, err := s.db.TopRank(ctx, s.Runs().name)
 	return top + 1, markOutage(err)
-}
-
-// Line returns the active runs by ticket, those without one first. Every active
-// run with a lower ticket than one in the list is in the list too.
-func (s *Store) Line(ctx context.Context) ([]Run, error) {
-	// A list is no snapshot: it can miss a ticket given out while it is read
-	// and still see a later one. Those wait for the next call.
-	next, err := s.nextTicket(ctx)
-	if err != nil {
-		return nil, err
-	}
-	runs, err := s.Runs().List(ctx, ActiveRuns())
-	runs = slices.DeleteFunc(runs, func(r Run) bool { return r.Ticket >= next })
-	slices.SortStableFunc(runs, func(a, b Run) int { return int(a.Ticket - b.Ticket) })
-	return runs, err
 }
 
 // UpdateRun changes a run as [Collection.Update] does, and wakes its watchers.
@@ -214,7 +213,11 @@ func (s *Store) DeleteRun(ctx context.Context, id int64) error {
 	if err := s.entries().DeleteAll(ctx, logOf(id)); err != nil {
 		return err
 	}
-	_, err = s.UpdateRun(ctx, id, func(r *Run) error {
+	return s.RewriteHistory(ctx, func() error { return s.leaveTombstone(ctx, id) })
+}
+
+func (s *Store) leaveTombstone(ctx context.Context, id int64) error {
+	_, err := s.UpdateRun(ctx, id, func(r *Run) error {
 		left := Run{ID: r.ID, Ticket: r.Ticket, Key: r.Key, Status: r.Status, Lane: r.Lane, Deleted: true}
 		if r.Pool != "" && !r.Started.IsZero() {
 			left.Task, left.Pool, left.Hosts, left.Started = r.Task, r.Pool, r.Hosts, r.Started

@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,6 +33,9 @@ type Store struct {
 	// line serialises this process's claims on the next run number and ticket.
 	// Unique indexes settle races with other processes.
 	line *semaphore.Weighted
+	// roomUntil is the last run number that is sure to fit in the line. line guards it.
+	roomUntil int64
+	lastLine  atomic.Pointer[lineReading]
 }
 
 // identity is the one record that says what a store is.

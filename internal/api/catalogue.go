@@ -21,6 +21,10 @@ var (
 		Method: http.MethodGet, Path: "/api/v1/hosts", Access: Viewer,
 		Summary: "List hosts",
 	}
+	ListHostBriefs = Endpoint[ops.HostListRequest, store.Page[store.HostBrief]]{
+		Method: http.MethodGet, Path: "/api/v1/brief/hosts", Access: Viewer,
+		Summary: "List hosts with only what a table shows of each",
+	}
 	GetHost = Endpoint[ops.Named, store.Host]{
 		Method: http.MethodGet, Path: "/api/v1/hosts/:name", Access: Viewer,
 		Summary: "Get a host with its facts",

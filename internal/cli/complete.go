@@ -42,9 +42,9 @@ func (a *app) completeRuns(cmd *cobra.Command, args []string, typed string) ([]s
 }
 
 func (a *app) completeHosts() cobra.CompletionFunc {
-	return completer(a, api.ListHosts, maxCompletions,
+	return completer(a, api.ListHostBriefs, maxCompletions,
 		func(p store.Paging) ops.HostListRequest { return ops.HostListRequest{Paging: p} },
-		func(host store.Host) string { return host.Hostname })
+		func(host store.HostBrief) string { return host.Hostname })
 }
 
 func (a *app) completeTasks() cobra.CompletionFunc {

@@ -17,14 +17,14 @@ func size(bytes int64) string {
 }
 
 // factsInBrief fits a table's cell.
-func factsInBrief(f store.Facts) string {
+func factsInBrief(f store.HostBrief) string {
 	switch {
-	case f.Status == store.FactsFailed:
+	case f.Error != "":
 		return "failed: " + shorten(f.Error)
-	case f.Gathered.IsZero():
+	case f.CPUs == 0 && f.OS == "":
 		return ""
-	case len(f.GPUs) > 0:
-		return fmt.Sprintf("%d CPU, %s, %d GPU, %s", f.CPUs, size(f.MemoryBytes), len(f.GPUs), f.OS)
+	case f.GPUs > 0:
+		return fmt.Sprintf("%d CPU, %s, %d GPU, %s", f.CPUs, size(f.MemoryBytes), f.GPUs, f.OS)
 	default:
 		return fmt.Sprintf("%d CPU, %s, %s", f.CPUs, size(f.MemoryBytes), f.OS)
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -23,15 +22,24 @@ func (a *app) hostListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list [TARGET...]", Short: "List all hosts, or those of a target", Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			hosts, err := fetch(cmd.Context(), a, api.ListHosts, 0, func(p store.Paging) ops.HostListRequest {
+			request := func(p store.Paging) ops.HostListRequest {
 				return ops.HostListRequest{Target: strings.Join(args, ","), Paging: p}
-			})
+			}
+			if a.json {
+				hosts, err := fetch(cmd.Context(), a, api.ListHosts, 0, request)
+				if err != nil {
+					return err
+				}
+				slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
+				return writeJSON(a.out, hosts)
+			}
+			hosts, err := fetch(cmd.Context(), a, api.ListHostBriefs, 0, request)
 			if err != nil {
 				return err
 			}
-			slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
-			return printList(a, hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.Host) []string {
-				return []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), cmp.Or(h.Credential, h.Login.Username), h.Node.Pool, factsInBrief(h.Facts)}
+			slices.SortFunc(hosts, func(x, y store.HostBrief) int { return hostlist.Compare(x.Hostname, y.Hostname) })
+			return printList(a, hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.HostBrief) []string {
+				return []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), h.Login, h.Pool, factsInBrief(h)}
 			})
 		},
 	}

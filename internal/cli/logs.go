@@ -116,10 +116,6 @@ func (p *logPrinter) flushAll() {
 }
 
 func (p *logPrinter) write(e store.Event) {
-	if len(e.Output) > 0 {
-		e.Output = []byte(strings.Join(hostLines(e.Output), "\n") + "\n")
-	}
-	if lines := progress.Lines(e); len(lines) > 0 {
-		p.say("%s", strings.Join(lines, "\n"))
-	}
+	e.Output = readable(e.Output)
+	_, _ = p.out.Write(progress.AppendLines(nil, "", e)) // out remembers a failure
 }

@@ -38,7 +38,7 @@ func show[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req,
 
 // fetch gathers up to limit items of a paged list, or all of them if limit is 0.
 func fetch[Req, Item any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req) ([]Item, error) {
-	const pageSize = 1000
+	const pageSize = store.MaxPageSize
 	items := []Item{}
 	for paging := (store.Paging{Limit: pageSize}); ; {
 		if limit != 0 {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -38,6 +39,14 @@ func (w *safeWriter) writeRaw(text string) error {
 }
 
 func defuse(text string) string {
+	// Nearly all text is plain ASCII, and needs no copy.
+	plain := 0
+	for plain < len(text) && (' ' <= text[plain] && text[plain] <= '~' || text[plain] == '\n' || text[plain] == '\t') {
+		plain++
+	}
+	if plain == len(text) {
+		return text
+	}
 	var safe strings.Builder
 	safe.Grow(len(text))
 	for _, r := range text {
@@ -53,17 +62,30 @@ func defuse(text string) string {
 // decoration matches the escapes that only colour or erase a line.
 var decoration = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 
-// hostLines splits a host's output into readable lines: without colours, and
-// with a line that was redrawn in place shown as several.
+// readable returns a host's output without colours, and with a line that was
+// redrawn in place shown as several.
+func readable(output []byte) []byte {
+	if bytes.IndexByte(output, '\x1b') >= 0 {
+		output = decoration.ReplaceAll(output, nil)
+	}
+	if bytes.IndexByte(output, '\r') >= 0 {
+		output = bytes.ReplaceAll(bytes.ReplaceAll(output, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	return output
+}
+
+// hostLines splits a host's output into readable lines.
 func hostLines(output []byte) []string {
 	if len(output) == 0 {
 		return nil
 	}
-	text := strings.ReplaceAll(decoration.ReplaceAllString(string(output), ""), "\r\n", "\n")
-	return strings.Split(strings.TrimSuffix(strings.ReplaceAll(text, "\r", "\n"), "\n"), "\n")
+	return strings.Split(strings.TrimSuffix(string(readable(output)), "\n"), "\n")
 }
 
 // oneLine keeps outside text from starting a line or a column of its own.
 func oneLine(text string) string {
-	return strings.Join(strings.Fields(decoration.ReplaceAllString(text, "")), " ")
+	if strings.Contains(text, "\x1b") {
+		text = decoration.ReplaceAllString(text, "")
+	}
+	return strings.Join(strings.Fields(text), " ")
 }

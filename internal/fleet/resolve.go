@@ -2,20 +2,34 @@ package fleet
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/suggest"
 	"github.com/muster-ops/muster/store"
 )
 
-// suggestFrom bounds the hosts read to suggest a name after a mistake.
-const suggestFrom = 2000
+// Resolve is ResolveBriefs for those who need the whole records.
+func (f *Fleet) Resolve(ctx context.Context, targets, groups []string) ([]store.Host, error) {
+	names, err := f.ResolveNames(ctx, targets, groups)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := f.store.Hosts().Find(ctx, store.HostIDs(names)...)
+	if err == nil && len(hosts) < len(names) {
+		return nil, refusal.Conflict.Errorf("One of the hosts has just been deleted. Try again.")
+	}
+	return hosts, err
+}
 
-// Resolve returns the hosts that the targets name, each once, in natural order.
+// ResolveNames is ResolveBriefs for those who need only the names.
+func (f *Fleet) ResolveNames(ctx context.Context, targets, groups []string) ([]string, error) {
+	hosts, err := f.ResolveBriefs(ctx, targets, groups)
+	return BriefNames(hosts), err
+}
+
+// ResolveBriefs returns the hosts that the targets name, each once, in natural order.
 //
 // An item of targets is a comma-separated list. Each of its parts is a host
 // name, an address, a range such as gpu[01-16], a group (bare, or as @gpu when a
@@ -23,7 +37,7 @@ const suggestFrom = 2000
 // the part names. Items of groups are group names, with or without !.
 //
 // A part that matches nothing is refused by name, and so is an empty result.
-func (f *Fleet) Resolve(ctx context.Context, targets, groups []string) ([]store.Host, error) {
+func (f *Fleet) ResolveBriefs(ctx context.Context, targets, groups []string) ([]store.HostBrief, error) {
 	var parts []string
 	for _, target := range targets {
 		parts = append(parts, splitParts(target)...)
@@ -36,27 +50,42 @@ func (f *Fleet) Resolve(ctx context.Context, targets, groups []string) ([]store.
 			parts = append(parts, "@"+name)
 		}
 	}
-	chosen, unwanted := map[string]store.Host{}, map[string]store.Host{}
+	m, err := f.newMatcher(ctx, parts)
+	if err != nil {
+		return nil, err
+	}
+	var chosen []*store.HostBrief
+	wanted := map[string]bool{} // false once a part has excluded the host
+	seen := map[string]bool{}
 	for _, part := range parts {
-		into := chosen
-		if rest, excluded := strings.CutPrefix(part, "!"); excluded {
-			part, into = rest, unwanted
+		if seen[part] {
+			continue
 		}
-		hosts, err := f.match(ctx, part)
+		seen[part] = true
+		part, excluded := strings.CutPrefix(part, "!")
+		hosts, err := m.match(ctx, part)
 		if err != nil {
 			return nil, err
 		}
 		for _, host := range hosts {
-			into[host.Hostname] = host
+			if _, met := wanted[host.Hostname]; excluded {
+				wanted[host.Hostname] = false
+			} else if !met {
+				wanted[host.Hostname], chosen = true, append(chosen, host)
+			}
 		}
 	}
-	for name := range unwanted {
-		delete(chosen, name)
+	slices.SortFunc(chosen, func(a, b *store.HostBrief) int { return hostlist.Compare(a.Hostname, b.Hostname) })
+	hosts := make([]store.HostBrief, 0, len(chosen))
+	for _, host := range chosen {
+		if wanted[host.Hostname] {
+			hosts = append(hosts, *host)
+		}
 	}
-	if len(chosen) == 0 {
+	if len(hosts) == 0 {
 		return nil, refusal.Invalid.Errorf("The target %q leaves no host. Name at least one host or group.", strings.Join(parts, ","))
 	}
-	return slices.SortedFunc(maps.Values(chosen), func(a, b store.Host) int { return hostlist.Compare(a.Hostname, b.Hostname) }), nil
+	return hosts, nil
 }
 
 // splitParts splits at the commas that are outside a range's brackets.
@@ -79,78 +108,20 @@ func splitParts(list string) []string {
 	return parts
 }
 
-func (f *Fleet) match(ctx context.Context, part string) ([]store.Host, error) {
-	if group, isGroup := strings.CutPrefix(part, "@"); isGroup {
-		hosts, err := f.store.Hosts().List(ctx, store.HostsInGroup(group))
-		if err == nil && len(hosts) == 0 {
-			err = refusal.Invalid.Errorf("No host is in the group %q.%s", group, f.hint(ctx, group))
-		}
-		return hosts, err
-	}
-	if name, value, isLabel := strings.Cut(part, "="); isLabel {
-		hosts, err := f.store.Hosts().List(ctx, store.HostsWithLabel(name, value))
-		if err == nil && len(hosts) == 0 {
-			err = refusal.Invalid.Errorf("No host has the label %q. List the hosts to see their labels.", part)
-		}
-		return hosts, err
-	}
-	names, err := hostlist.Expand(part)
-	if err != nil {
-		return nil, err
-	}
-	return f.matchNames(ctx, names)
-}
-
-func (f *Fleet) matchNames(ctx context.Context, names []string) ([]store.Host, error) {
-	ids := make([]string, len(names))
-	for i, name := range names {
-		ids[i] = store.HostID(name)
-	}
-	hosts, err := f.store.Hosts().Find(ctx, ids...)
-	if err != nil {
-		return nil, err
-	}
-	found := map[string]bool{}
-	for _, host := range hosts {
-		found[store.HostID(host.Hostname)] = true
-	}
-	for i, name := range names {
-		if found[ids[i]] {
-			continue
-		}
-		others, err := f.store.Hosts().List(ctx, store.HostsAtAddress(name))
-		if err == nil && len(others) == 0 {
-			others, err = f.store.Hosts().List(ctx, store.HostsInGroup(name))
-		}
-		if err != nil {
-			return nil, err
-		}
-		if len(others) == 0 {
-			return nil, refusal.Invalid.Errorf("No host, address or group is named %q.%s", name, f.hint(ctx, name))
-		}
-		hosts = append(hosts, others...)
-	}
-	return hosts, nil
-}
-
-func (f *Fleet) hint(ctx context.Context, mistake string) string {
-	hosts, _ := f.store.Hosts().List(ctx, store.Query{Limit: suggestFrom}) // without them the refusal still stands
-	var known []string
-	for _, host := range hosts {
-		known = append(append(known, host.Hostname), host.Groups...)
-	}
-	slices.Sort(known)
-	if hint := suggest.Hint(mistake, slices.Compact(known)); hint != "" {
-		return hint
-	}
-	return " Add the hosts first, or correct the name."
-}
-
 // Names returns the hosts' names.
 func Names(hosts []store.Host) []string {
 	names := make([]string, len(hosts))
 	for i, host := range hosts {
 		names[i] = host.Hostname
+	}
+	return names
+}
+
+// BriefNames returns the hosts' names.
+func BriefNames(hosts []store.HostBrief) []string {
+	names := make([]string, len(hosts))
+	for i := range hosts {
+		names[i] = hosts[i].Hostname
 	}
 	return names
 }

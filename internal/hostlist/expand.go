@@ -3,7 +3,6 @@
 package hostlist
 
 import (
-	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -136,7 +135,10 @@ func number(digits string) (int64, bool) {
 	return n, err == nil
 }
 
-func pad(n int64, width int) string { return fmt.Sprintf("%0*d", width, n) }
+func pad(n int64, width int) string {
+	digits := strconv.FormatInt(n, 10)
+	return strings.Repeat("0", max(0, width-len(digits))) + digits
+}
 
 func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 

@@ -31,7 +31,9 @@ func Compare(a, b string) int {
 // Fold writes names as a short list that Expand reads back, sorted by Compare
 // and without repeats. It does not change names.
 func Fold(names []string) string {
-	sorted := slices.Compact(slices.SortedFunc(slices.Values(names), Compare))
+	sorted := slices.Clone(names)
+	slices.SortFunc(sorted, Compare)
+	sorted = slices.Compact(sorted)
 	var entries []string
 	for len(sorted) > 0 {
 		entry, used := foldFirst(sorted)

@@ -21,11 +21,12 @@ const (
 	// nested groups may multiply a small file into.
 	maxWork  = 5_000_000
 	maxDepth = 100
+	maxName  = 253
 	// bytesPerWork makes long values count for more, as each host stores its own copy.
 	bytesPerWork = 32
 )
 
-var hostName = regexp.MustCompile(`^\w[\w.-]{0,252}$`)
+var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
 
 // tree is an inventory as Ansible holds it. Every format is read into one.
 type tree struct {
@@ -122,7 +123,9 @@ func (t *tree) addHosts(line int, in *group, names []string, port string, vars m
 	return nil
 }
 
-func validHost(name string) bool { return hostName.MatchString(name) || isAddress(name) }
+func validHost(name string) bool {
+	return len(name) <= maxName && hostName.MatchString(name) || isAddress(name)
+}
 
 func isAddress(text string) bool {
 	_, err := netip.ParseAddr(text)

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/plain"
@@ -66,7 +67,32 @@ func (o *Ops) Audit(ctx context.Context, c Caller, r AuditRequest) (store.Page[s
 	if err != nil {
 		return store.Page[store.AuditEntry]{}, err
 	}
+	if r.Host != "" {
+		return historyOfHost(ctx, o, o.store.Audit(), store.AuditOfHost, r.Host, r.Paging)
+	}
 	return o.store.Audit().Page(ctx, q, r.Paging)
+}
+
+// historyOfHost lists the records of a host, given by name, even if it has been
+// deleted, or by address. Anything else is refused: an empty list would say that
+// nothing has happened there.
+func historyOfHost[T any](ctx context.Context, o *Ops, records store.Collection[T], of func(string) store.Query, host string, p store.Paging) (store.Page[T], error) {
+	host = strings.TrimSpace(host)
+	q := of(host)
+	q.Limit = 1
+	found, err := records.Count(ctx, q)
+	if err == nil && found == 0 {
+		var names []string
+		if names, err = o.fleet.ResolveNames(ctx, []string{host}, nil); len(names) > 1 {
+			err = refusal.Invalid.Errorf("%.80q is %d hosts, and history is listed for one at a time. Name one, such as %s.", host, len(names), names[0])
+		} else if err == nil {
+			q = of(names[0])
+		}
+	}
+	if err != nil {
+		return store.Page[T]{}, err
+	}
+	return records.Page(ctx, q, p)
 }
 
 // filter is one way to narrow a list. It applies if its value is not empty.

@@ -93,12 +93,9 @@ func (o *Ops) forgetRefusals(ctx context.Context, credential string) error {
 		return err
 	}
 	hosts = slices.DeleteFunc(hosts, func(h store.Host) bool { return !h.Facts.LoginRefused })
-	return eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
-		_, err := o.store.Hosts().Update(ctx, store.HostID(host.Hostname), func(h *store.Host) error {
-			h.Facts.LoginRefused = false
-			return nil
-		})
-		return err
+	return o.store.Hosts().UpdateEach(ctx, hostIDs(hosts), func(h *store.Host) error {
+		h.Facts.LoginRefused = false
+		return nil
 	})
 }
 

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,7 +33,11 @@ func (o *Ops) Measure(ctx context.Context, c Caller, _ None) (Figures, error) {
 	if err != nil {
 		return Figures{}, err
 	}
-	figures := Figures{Runs: map[store.Status]int{store.Queued: 0, store.Waiting: 0, store.Running: 0}}
+	var figures Figures
+	if figures.Runs, err = o.store.CountFinished(ctx); err != nil {
+		return Figures{}, err
+	}
+	maps.Copy(figures.Runs, map[store.Status]int{store.Queued: 0, store.Waiting: 0, store.Running: 0})
 	for _, run := range active {
 		figures.Runs[run.Status]++
 		figures.Active.Steps += run.Counts.Steps
@@ -43,11 +48,6 @@ func (o *Ops) Measure(ctx context.Context, c Caller, _ None) (Figures, error) {
 		}
 		if run.Status == store.Queued && figures.OldestQueued.IsZero() {
 			figures.OldestQueued = run.Created
-		}
-	}
-	for _, status := range []store.Status{store.Succeeded, store.Failed, store.Cancelled} {
-		if figures.Runs[status], err = o.store.Runs().Count(ctx, store.RunsWithStatus(status)); err != nil {
-			return Figures{}, err
 		}
 	}
 	if figures.Hosts, err = o.store.Hosts().Count(ctx, store.Query{}); err != nil {

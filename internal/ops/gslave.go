@@ -60,12 +60,13 @@ func (o *Ops) renamedHosts(ctx context.Context, specs []HostSpec) (names []strin
 		address := strings.ToLower(strings.TrimSpace(cmp.Or(spec.Address, spec.Hostname)))
 		at[address] = append(at[address], &specs[i])
 	}
-	stored, err := o.store.Hosts().List(ctx, store.Query{})
+	stored, err := o.store.HostBriefs().List(ctx, store.Query{})
 	if err != nil {
 		return nil, err
 	}
+	var renamed []store.HostBrief
 	for _, old := range stored {
-		rivals := at[strings.ToLower(old.DialAddress())]
+		rivals := at[strings.ToLower(cmp.Or(old.Address, old.Hostname))]
 		if len(rivals) == 0 || given[store.HostID(old.Hostname)] || old.Jump != "" {
 			continue
 		}
@@ -74,13 +75,15 @@ func (o *Ops) renamedHosts(ctx context.Context, specs []HostSpec) (names []strin
 			return nil, err
 		}
 		if i := slices.IndexFunc(rivals, func(s *HostSpec) bool { return cmp.Or(s.Login.Port, 22) == target.Port }); i >= 0 {
-			if err := o.hostUnused(ctx, &old, nil); err != nil {
+			whole, err := o.store.Hosts().Get(ctx, store.HostID(old.Hostname))
+			if err != nil {
 				return nil, err
 			}
-			rivals[i].HostKeys, names = old.HostKeys, append(names, old.Hostname)
+			rivals[i].HostKeys, renamed = whole.HostKeys, append(renamed, old)
 		}
 	}
-	return names, o.hostsIdle(ctx, names)
+	uses, err := o.usesOf(ctx, renamed)
+	return fleet.BriefNames(renamed), cmp.Or(err, firstUse(uses))
 }
 
 // HostMatch selects the hosts in which one field has a value.

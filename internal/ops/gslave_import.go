@@ -168,22 +168,26 @@ func (o *Ops) importHistory(ctx context.Context, source *gslave.Database, hosts 
 		names[h.Address] = strings.TrimSpace(h.Hostname)
 	}
 	added, clashes := make([]bool, len(records)), make([]bool, len(records))
-	writers, ctx := errgroup.WithContext(ctx)
-	writers.SetLimit(hostWriters)
-	for i, record := range records {
-		if i > 0 && records[i-1].ID == record.ID {
-			continue // gslave has no unique index
-		}
-		writers.Go(func() (err error) {
-			run, plan, events := record.History(names)
-			added[i], err = o.store.ImportRun(ctx, run, plan, events)
-			if clashes[i] = errors.Is(err, store.ErrNumberTaken); clashes[i] {
-				return nil
+	err = o.store.RewriteHistory(ctx, func() error {
+		const atOnce = 64 // so that they share commits
+		writers, ctx := errgroup.WithContext(ctx)
+		writers.SetLimit(atOnce)
+		for i, record := range records {
+			if i > 0 && records[i-1].ID == record.ID {
+				continue // gslave has no unique index
 			}
-			return err
-		})
-	}
-	if err := writers.Wait(); err != nil {
+			writers.Go(func() (err error) {
+				run, plan, events := record.History(names)
+				added[i], err = o.store.ImportRun(ctx, run, plan, events)
+				if clashes[i] = errors.Is(err, store.ErrNumberTaken); clashes[i] {
+					return nil
+				}
+				return err
+			})
+		}
+		return writers.Wait()
+	})
+	if err != nil {
 		return err
 	}
 	var taken []string

@@ -22,29 +22,63 @@ const factsTask = "facts"
 type HostListRequest struct {
 	Group string `json:"-" query:"group"`
 	Pool  string `json:"-" query:"pool"`
-	// Target is a target as runs take it. All of its hosts come on one page.
+	// Target is a target as runs take it.
 	Target string `json:"-" query:"target"`
 	store.Paging
 }
 
 // ListHosts lists hosts by name, without their secrets.
 func (o *Ops) ListHosts(ctx context.Context, c Caller, r HostListRequest) (page store.Page[store.Host], err error) {
-	if err := o.authorise(ctx, c, store.Viewer, act{verb: "host.list"}); err != nil {
-		return page, err
-	}
-	q, err := oneFilter(store.Query{}, filter{"group", r.Group, store.HostsInGroup}, filter{"pool", r.Pool, store.HostsInPool},
-		filter{"target", r.Target, func(string) store.Query { return store.Query{} }})
-	switch {
-	case err != nil:
-	case r.Target != "":
-		page.Items, err = o.fleet.Resolve(ctx, []string{r.Target}, nil)
-	default:
-		page, err = o.store.Hosts().Page(ctx, q, r.Paging)
+	if r.Target == "" {
+		page, err = pageOfHosts(ctx, o, c, r, o.store.Hosts().View)
+	} else {
+		var briefs store.Page[store.HostBrief]
+		if briefs, err = o.ListHostBriefs(ctx, c, r); err == nil {
+			page.Next = briefs.Next
+			page.Items, err = o.store.Hosts().Find(ctx, store.HostIDs(fleet.BriefNames(briefs.Items))...)
+		}
 	}
 	for i := range page.Items {
 		page.Items[i] = shown(page.Items[i])
 	}
 	return page, err
+}
+
+// ListHostBriefs is ListHosts with only what a table shows of each.
+func (o *Ops) ListHostBriefs(ctx context.Context, c Caller, r HostListRequest) (page store.Page[store.HostBrief], err error) {
+	if r.Target == "" {
+		return pageOfHosts(ctx, o, c, r, o.store.HostBriefs())
+	}
+	if _, err := o.hostQuery(ctx, c, r); err != nil {
+		return page, err
+	}
+	size, err := r.Size()
+	if err != nil {
+		return page, err
+	}
+	hosts, err := o.fleet.ResolveBriefs(ctx, []string{r.Target}, nil)
+	page.Items = slices.DeleteFunc(hosts, func(h store.HostBrief) bool { return hostlist.Compare(h.Hostname, r.Cursor) <= 0 })
+	if len(page.Items) > size {
+		page.Items, page.Next = page.Items[:size], page.Items[size-1].Hostname
+	}
+	return page, err
+}
+
+func pageOfHosts[T any](ctx context.Context, o *Ops, c Caller, r HostListRequest, hosts store.View[T]) (store.Page[T], error) {
+	q, err := o.hostQuery(ctx, c, r)
+	if err != nil {
+		return store.Page[T]{}, err
+	}
+	return hosts.Page(ctx, q, r.Paging)
+}
+
+// hostQuery checks a request and its caller. A target has no query of its own.
+func (o *Ops) hostQuery(ctx context.Context, c Caller, r HostListRequest) (store.Query, error) {
+	if err := o.authorise(ctx, c, store.Viewer, act{verb: "host.list"}); err != nil {
+		return store.Query{}, err
+	}
+	return oneFilter(store.Query{}, filter{"group", r.Group, store.HostsInGroup}, filter{"pool", r.Pool, store.HostsInPool},
+		filter{"target", r.Target, func(string) store.Query { return store.Query{} }})
 }
 
 // shown gives a host with no groups an empty list of them, not a null.
@@ -62,13 +96,11 @@ func (o *Ops) GetHost(ctx context.Context, c Caller, r Named) (store.Host, error
 	return shown(host), err
 }
 
+func hostIDs(hosts []store.Host) []string { return store.HostIDs(fleet.Names(hosts)) }
+
 // findHosts returns those of the named hosts that exist, by [store.HostID].
 func (o *Ops) findHosts(ctx context.Context, names []string) (map[string]store.Host, error) {
-	ids := make([]string, len(names))
-	for i, name := range names {
-		ids[i] = store.HostID(name)
-	}
-	hosts, err := o.store.Hosts().Find(ctx, ids...)
+	hosts, err := o.store.Hosts().Find(ctx, store.HostIDs(names)...)
 	found := make(map[string]store.Host, len(hosts))
 	for _, host := range hosts {
 		found[store.HostID(host.Hostname)] = host
@@ -180,10 +212,7 @@ func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged
 		if err := o.checkNewGroups(ctx, hosts); err != nil {
 			return HostsChanged{}, err
 		}
-		return HostsChanged{a.hosts}, eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
-			_, err := o.store.Hosts().Update(ctx, store.HostID(host.Hostname), r.apply)
-			return err
-		})
+		return HostsChanged{a.hosts}, o.store.Hosts().UpdateEach(ctx, hostIDs(hosts), r.apply)
 	})
 }
 
@@ -199,20 +228,20 @@ type FactsRequest struct {
 // RefreshFacts starts a run that reads the hosts' facts again. It changes nothing on them.
 func (o *Ops) RefreshFacts(ctx context.Context, c Caller, r FactsRequest) (store.Run, error) {
 	err := o.authorise(ctx, c, store.Operator, act{verb: "run.start", object: factsTask})
-	var hosts []store.Host
+	var hosts []store.HostBrief
 	switch {
 	case err != nil:
 	case len(r.Hosts) > 0:
-		hosts, err = o.fleet.Resolve(ctx, r.Hosts, nil)
+		hosts, err = o.fleet.ResolveBriefs(ctx, r.Hosts, nil)
 	default:
-		if hosts, err = o.store.Hosts().List(ctx, store.Query{}); err == nil && len(hosts) == 0 {
+		if hosts, err = o.store.HostBriefs().List(ctx, store.Query{}); err == nil && len(hosts) == 0 {
 			err = refusal.NotFound.Errorf("There are no hosts. Add some first.")
 		}
 	}
 	if err != nil {
 		return store.Run{}, err
 	}
-	return o.launchFacts(ctx, c, fleet.Names(hosts), r.Scheduled)
+	return o.launchFacts(ctx, c, fleet.BriefNames(hosts), r.Scheduled)
 }
 
 func (o *Ops) gatherFacts(ctx context.Context, c Caller, hosts []string) (store.Run, error) {

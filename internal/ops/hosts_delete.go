@@ -1,7 +1,9 @@
 package ops
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,84 +22,135 @@ func (o *Ops) DeleteHosts(ctx context.Context, c Caller, r Named) (HostsChanged,
 		if err != nil {
 			return HostsChanged{}, err
 		}
-		doomed, err := o.findHosts(ctx, names)
+		hosts, err := o.store.HostBriefs().Find(ctx, distinct(store.HostIDs(names))...)
 		if err != nil {
 			return HostsChanged{}, err
 		}
-		missing := slices.DeleteFunc(names, func(name string) bool { return doomed[store.HostID(name)].Hostname != "" })
-		if len(missing) > 0 || len(doomed) == 0 {
+		found := store.HostIDs(fleet.BriefNames(hosts))
+		missing := slices.DeleteFunc(names, func(name string) bool {
+			_, exists := slices.BinarySearch(found, store.HostID(name))
+			return exists
+		})
+		if len(missing) > 0 || len(hosts) == 0 {
 			return HostsChanged{}, refusal.NotFound.Errorf("There is no host %q, so nothing was deleted.", hostlist.Fold(missing))
 		}
-		var hosts []store.Host
-		for _, host := range doomed {
-			hosts = append(hosts, host)
-		}
-		slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
-		a.hosts = hostlist.Fold(fleet.Names(hosts))
-		for i := range hosts {
-			if err := o.hostUnused(ctx, &hosts[i], doomed); err != nil {
-				return HostsChanged{}, err
-			}
-		}
-		if err := o.hostsIdle(ctx, fleet.Names(hosts)); err != nil {
-			return HostsChanged{}, err
-		}
-		return HostsChanged{a.hosts}, eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
-			return o.store.Hosts().Delete(ctx, store.HostID(host.Hostname), outsidePools)
-		})
+		a.hosts = hostlist.Fold(fleet.BriefNames(hosts))
+		return HostsChanged{a.hosts}, o.deleteAll(ctx, hosts)
 	})
 }
 
-func outsidePools(host *store.Host) error {
-	if host.Node.Pool != "" {
-		return inUse("host", host.Hostname, "the pool "+host.Node.Pool, "Scale it down first.")
+// deleteAll deletes all of the hosts or, if one is in use, none.
+func (o *Ops) deleteAll(ctx context.Context, hosts []store.HostBrief) error {
+	uses, err := o.usesOf(ctx, hosts)
+	if err := cmp.Or(err, firstUse(uses)); err != nil {
+		return err
+	}
+	return o.store.Hosts().DeleteEach(ctx, store.HostIDs(fleet.BriefNames(hosts)), outsidePools)
+}
+
+func outsidePools(host *store.Host) error { return inPool(host.Hostname, host.Node.Pool) }
+
+func inPool(host, pool string) error {
+	if pool != "" {
+		return inUse("host", host, "the pool "+pool, "Scale it down first.")
 	}
 	return nil
 }
 
-// hostUnused refuses a host that anything but the other doomed hosts depends on.
-func (o *Ops) hostUnused(ctx context.Context, host *store.Host, doomed map[string]store.Host) error {
+// usesOf returns, by name, the refusal for each of the hosts that cannot be
+// deleted. A jump host can go if all the hosts behind it can.
+func (o *Ops) usesOf(ctx context.Context, hosts []store.HostBrief) (map[string]error, error) {
+	uses, err := o.usesByRuns(ctx, fleet.BriefNames(hosts))
+	if err != nil {
+		return nil, err
+	}
+	going := map[string]bool{}
+	for _, host := range hosts {
+		if use := cmp.Or(o.useInConfig(host.Hostname), inPool(host.Hostname, host.Pool), uses[host.Hostname]); use != nil {
+			uses[host.Hostname] = use
+		} else {
+			going[host.Hostname] = true
+		}
+	}
+	behind, err := o.hostsBehind(ctx, hosts)
+	// A jump host that stays may keep its own jump host.
+	for again := true; again; {
+		again = false
+		for _, host := range hosts {
+			staying := slices.DeleteFunc(slices.Clone(behind[store.HostID(host.Hostname)]), func(name string) bool { return going[name] })
+			if going[host.Hostname] && len(staying) > 0 {
+				uses[host.Hostname] = inUse("jump host", host.Hostname, hostlist.Fold(staying), "Give those hosts another jump host first.")
+				going[host.Hostname], again = false, true
+			}
+		}
+	}
+	return uses, err
+}
+
+// hostsBehind returns the names of the hosts that are reached through each of hosts, by its id.
+func (o *Ops) hostsBehind(ctx context.Context, hosts []store.HostBrief) (map[string][]string, error) {
+	var q store.Query // for several, one look at every host is quicker than a query for each
+	switch len(hosts) {
+	case 0:
+		return nil, nil
+	case 1:
+		q = store.HostsBehind(hosts[0].Hostname)
+	}
+	others, err := o.store.HostBriefs().List(ctx, q)
+	behind := map[string][]string{}
+	for _, other := range others {
+		if jump := store.HostID(other.Jump); jump != "" {
+			behind[jump] = append(behind[jump], other.Hostname)
+		}
+	}
+	return behind, err
+}
+
+func (o *Ops) useInConfig(host string) error {
 	const fix = "Change the server's config first."
-	is := func(name string) bool { return strings.EqualFold(name, host.Hostname) }
+	is := func(name string) bool { return strings.EqualFold(name, host) }
 	for name, cluster := range o.config.Clusters {
 		if is(cluster.Controller) || slices.ContainsFunc(cluster.LoginHosts, is) {
-			return inUse("host", host.Hostname, "the cluster "+name, fix)
+			return inUse("host", host, "the cluster "+name, fix)
 		}
 	}
 	if o.config.Salt != nil && is(o.config.Salt.Host) {
-		return inUse("host", host.Hostname, "the salt section", fix)
+		return inUse("host", host, "the salt section", fix)
 	}
-	behind, err := o.store.Hosts().List(ctx, store.HostsBehind(host.Hostname))
-	if err != nil {
-		return err
-	}
-	behind = slices.DeleteFunc(behind, func(h store.Host) bool { return doomed[store.HostID(h.Hostname)].Hostname != "" })
-	if len(behind) > 0 {
-		return inUse("jump host", host.Hostname, hostlist.Fold(fleet.Names(behind)), "Give those hosts another jump host first.")
-	}
-	return outsidePools(host)
+	return nil
 }
 
-// hostsIdle refuses hosts that are in an active run. Gathering facts does not
-// count: a mistyped address must be correctable while it is still being dialled.
-func (o *Ops) hostsIdle(ctx context.Context, names []string) error {
+// usesByRuns is usesOf for active runs alone. Gathering facts does not count: a
+// mistyped address must be correctable while it is still being dialled.
+func (o *Ops) usesByRuns(ctx context.Context, names []string) (map[string]error, error) {
+	uses := map[string]error{}
 	if len(names) == 0 {
-		return nil
+		return uses, nil
 	}
 	runs, err := o.store.Runs().List(ctx, store.ActiveRuns())
-	if err != nil {
-		return err
-	}
 	names = distinct(slices.Clone(names))
 	for _, run := range runs {
 		if run.ReadOnly && run.Task == factsTask {
 			continue
 		}
 		for _, name := range store.Names(run.Hosts) {
-			if _, found := slices.BinarySearch(names, name); found {
-				return inUseByRun("host", name, run)
+			if _, found := slices.BinarySearch(names, name); found && uses[name] == nil {
+				uses[name] = inUseByRun("host", name, run)
 			}
 		}
 	}
-	return nil
+	return uses, err
+}
+
+// hostsIdle refuses hosts that are in an active run.
+func (o *Ops) hostsIdle(ctx context.Context, names []string) error {
+	uses, err := o.usesByRuns(ctx, names)
+	return cmp.Or(err, firstUse(uses))
+}
+
+func firstUse(uses map[string]error) error {
+	if len(uses) == 0 {
+		return nil
+	}
+	return uses[slices.MinFunc(slices.Collect(maps.Keys(uses)), hostlist.Compare)]
 }

@@ -11,16 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store"
 )
-
-// hostWriters is how many hosts are written at once, so that they share commits.
-const hostWriters = 64
 
 // HostSpec is a host, or a range of like hosts, as an admin gives it.
 type HostSpec struct {
@@ -183,7 +178,7 @@ func (s HostSpec) expand(logins sealer) ([]store.Host, error) {
 }
 
 func checkHostName(name string) error {
-	if address, err := netip.ParseAddr(name); err == nil && (address.Zone() == "" || plainName.MatchString(address.Zone())) {
+	if address, err := netip.ParseAddr(name); err == nil && (address.Zone() == "" || checkName("zone", address.Zone()) == nil) {
 		return nil
 	}
 	if strings.ContainsAny(name, ":@") {
@@ -260,17 +255,7 @@ func (o *Ops) storeHosts(ctx context.Context, hosts []store.Host) (HostsStored, 
 		return HostsStored{}, err
 	}
 
-	err = o.store.Hosts().Insert(ctx, added...)
-	// If somebody else added one of them meanwhile, each goes the slow way.
-	if raced := errors.Is(err, store.ErrDuplicate); err == nil || raced {
-		err = eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) (err error) {
-			if _, exists := before[store.HostID(host.Hostname)]; exists || raced {
-				*host, err = o.store.Hosts().Upsert(ctx, store.HostID(host.Hostname), ports.replaceWith(*host))
-			}
-			return err
-		})
-	}
-	if err != nil {
+	if err := o.writeHosts(ctx, hosts, added, ports); err != nil {
 		return HostsStored{}, fmt.Errorf("store hosts: %w", err)
 	}
 
@@ -284,14 +269,35 @@ func (o *Ops) storeHosts(ctx context.Context, hosts []store.Host) (HostsStored, 
 	return result, nil
 }
 
-// eachHost calls do for several hosts at once, and stops at the first error.
-func eachHost(ctx context.Context, hosts []store.Host, do func(context.Context, *store.Host) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(hostWriters)
+// writeHosts inserts added, which is some of hosts, and replaces the others.
+func (o *Ops) writeHosts(ctx context.Context, hosts, added []store.Host, ports credentialPorts) error {
+	given, places := slices.Clone(hosts), make(map[string]int, len(hosts))
 	for i := range hosts {
-		group.Go(func() error { return do(ctx, &hosts[i]) })
+		places[store.HostID(hosts[i].Hostname)] = i
 	}
-	return group.Wait()
+	replace := func(stored *store.Host) error {
+		i := places[store.HostID(stored.Hostname)]
+		ports.replace(stored, given[i])
+		hosts[i] = *stored
+		return nil
+	}
+	isNew := map[string]bool{}
+	switch err := o.store.Hosts().Insert(ctx, added...); {
+	case err == nil:
+		for _, id := range hostIDs(added) {
+			isNew[id] = true
+		}
+	case errors.Is(err, store.ErrDuplicate):
+		// Somebody else added one of them meanwhile, so each goes by itself.
+		for _, host := range added {
+			if err := o.store.Hosts().Insert(ctx, host); err != nil && !errors.Is(err, store.ErrDuplicate) {
+				return err
+			}
+		}
+	default:
+		return err
+	}
+	return o.store.Hosts().UpdateEach(ctx, slices.DeleteFunc(hostIDs(hosts), func(id string) bool { return isNew[id] }), replace)
 }
 
 // credentialPorts holds each credential's port, by the credential's name.
@@ -316,26 +322,20 @@ func inheritLogin(old, next store.Host) store.Host {
 	return next
 }
 
-// replaceWith overwrites what an admin says of a host, and keeps what muster has learned.
-func (p credentialPorts) replaceWith(given store.Host) func(*store.Host, bool) error {
-	return func(h *store.Host, exists bool) error {
-		next := given
-		switch {
-		case !exists:
-			*h = given
-		case p.moves(*h, given):
-			h.HostKeys, h.Facts = nil, store.Facts{}
-		default:
-			next = inheritLogin(*h, given)
-		}
-		h.Address, h.Groups, h.Labels, h.Describe = next.Address, next.Groups, next.Labels, next.Describe
-		h.Login, h.Credential, h.Jump, h.Source = next.Login, next.Credential, next.Jump, next.Source
-		h.Variables = next.Variables
-		// Timed refreshes leave a host alone once its login is refused, until it gets another.
-		h.Facts.LoginRefused = h.Facts.LoginRefused && lacksLogin(given)
-		if len(next.HostKeys) > 0 {
-			h.HostKeys = next.HostKeys
-		}
-		return nil
+// replace overwrites what an admin says of a host, and keeps what muster has learned.
+func (p credentialPorts) replace(h *store.Host, given store.Host) {
+	next := given
+	if p.moves(*h, given) {
+		h.HostKeys, h.Facts = nil, store.Facts{}
+	} else {
+		next = inheritLogin(*h, given)
+	}
+	h.Address, h.Groups, h.Labels, h.Describe = next.Address, next.Groups, next.Labels, next.Describe
+	h.Login, h.Credential, h.Jump, h.Source = next.Login, next.Credential, next.Jump, next.Source
+	h.Variables = next.Variables
+	// Timed refreshes leave a host alone once its login is refused, until it gets another.
+	h.Facts.LoginRefused = h.Facts.LoginRefused && lacksLogin(given)
+	if len(next.HostKeys) > 0 {
+		h.HostKeys = next.HostKeys
 	}
 }

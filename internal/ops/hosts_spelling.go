@@ -19,7 +19,7 @@ func (o *Ops) checkNewGroups(ctx context.Context, hosts []store.Host) error {
 	for len(groups) > 0 {
 		query := store.HostsInGroup(groups[0])
 		query.Limit = 1
-		if members, err := o.store.Hosts().List(ctx, query); err != nil {
+		if members, err := o.store.HostBriefs().List(ctx, query); err != nil {
 			return err
 		} else if len(members) == 0 {
 			break
@@ -29,11 +29,11 @@ func (o *Ops) checkNewGroups(ctx context.Context, hosts []store.Host) error {
 	if len(groups) == 0 {
 		return nil
 	}
-	stored, err := o.store.Hosts().List(ctx, store.Query{})
+	known, err := o.storedGroups(ctx)
 	if err != nil {
 		return err
 	}
-	known, spelt := groupsOf(stored), map[string]string{}
+	spelt := map[string]string{}
 	for _, group := range known {
 		spelt[strings.ToLower(group)] = group
 	}
@@ -45,6 +45,16 @@ func (o *Ops) checkNewGroups(ctx context.Context, hosts []store.Host) error {
 		spelt[strings.ToLower(group)] = group
 	}
 	return nil
+}
+
+// storedGroups returns every group, sorted.
+func (o *Ops) storedGroups(ctx context.Context) ([]string, error) {
+	hosts, err := o.store.HostBriefs().List(ctx, store.Query{})
+	var groups []string
+	for i := range hosts {
+		groups = append(groups, hosts[i].Groups...)
+	}
+	return distinct(groups), err
 }
 
 // groupsOf returns the groups that any of hosts is in, sorted.

@@ -184,46 +184,21 @@ func (o *Ops) sameHost(a, b store.Host) bool {
 // pruneInventory deletes the inventory's hosts that are not to stay, and says
 // why any of them was kept.
 func (o *Ops) pruneInventory(ctx context.Context, name string, stay map[string]bool) (removed, kept []string, err error) {
-	hosts, err := o.store.Hosts().List(ctx, store.HostsFromSource(name))
+	hosts, err := o.store.HostBriefs().List(ctx, store.HostsFromSource(name))
 	if err != nil {
 		return nil, nil, err
 	}
-	hosts = slices.DeleteFunc(hosts, func(h store.Host) bool { return stay[store.HostID(h.Hostname)] })
-	// Nearly always they can all go, and one check serves.
-	if err := o.deleteFromInventory(ctx, hosts); !refusal.Is(err, refusal.Conflict) {
-		return fleet.Names(hosts), nil, err
+	hosts = slices.DeleteFunc(hosts, func(h store.HostBrief) bool { return stay[store.HostID(h.Hostname)] })
+	uses, err := o.usesOf(ctx, hosts)
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, host := range hosts {
-		switch err := o.deleteFromInventory(ctx, []store.Host{host}); {
-		case err == nil:
+		if use := uses[host.Hostname]; use != nil {
+			kept = append(kept, fmt.Sprintf("%s has left the inventory but was kept. %v", host.Hostname, use))
+		} else {
 			removed = append(removed, host.Hostname)
-		case refusal.Is(err, refusal.Conflict):
-			kept = append(kept, fmt.Sprintf("%s has left the inventory but was kept. %v", host.Hostname, err))
-		default:
-			return removed, kept, err
 		}
 	}
-	return removed, kept, nil
-}
-
-// deleteFromInventory deletes all of the hosts or, if one is in use, none.
-func (o *Ops) deleteFromInventory(ctx context.Context, hosts []store.Host) error {
-	doomed := map[string]store.Host{}
-	for _, host := range hosts {
-		doomed[store.HostID(host.Hostname)] = host
-	}
-	for i := range hosts {
-		if err := o.hostUnused(ctx, &hosts[i], doomed); err != nil {
-			return err
-		}
-	}
-	if err := o.hostsIdle(ctx, fleet.Names(hosts)); err != nil {
-		return err
-	}
-	return eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
-		if err := o.store.Hosts().Delete(ctx, store.HostID(host.Hostname), outsidePools); !refusal.Is(err, refusal.NotFound) {
-			return err
-		}
-		return nil
-	})
+	return removed, kept, o.store.Hosts().DeleteEach(ctx, store.HostIDs(removed), outsidePools)
 }

@@ -29,19 +29,17 @@ func (o *Ops) DeleteInventory(ctx context.Context, c Caller, r InventoryDeletion
 	return asAdmin(ctx, o, c, act{verb: "inventory.delete", object: r.Name}, func(a *act) (HostsChanged, error) {
 		// The record goes last, so that an interrupted deletion can be repeated.
 		err := o.store.Inventories().Delete(ctx, r.Name, func(*store.Inventory) error {
-			hosts, err := o.store.Hosts().List(ctx, store.HostsFromSource(r.Name))
+			hosts, err := o.store.HostBriefs().List(ctx, store.HostsFromSource(r.Name))
 			if err != nil {
 				return err
 			}
-			if a.hosts = hostlist.Fold(fleet.Names(hosts)); !r.KeepHosts {
-				return o.deleteFromInventory(ctx, hosts)
+			names := fleet.BriefNames(hosts)
+			if a.hosts = hostlist.Fold(names); !r.KeepHosts {
+				return o.deleteAll(ctx, hosts)
 			}
-			return eachHost(ctx, hosts, func(ctx context.Context, host *store.Host) error {
-				_, err := o.store.Hosts().Update(ctx, store.HostID(host.Hostname), func(h *store.Host) error {
-					h.Source = ""
-					return nil
-				})
-				return err
+			return o.store.Hosts().UpdateEach(ctx, store.HostIDs(names), func(h *store.Host) error {
+				h.Source = ""
+				return nil
 			})
 		})
 		return HostsChanged{a.hosts}, err

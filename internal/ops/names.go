@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/store"
@@ -14,11 +15,14 @@ type Named struct {
 }
 
 // plainName leaves out what has a meaning in a target, a range or a path.
-var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN._-]{0,252}$`)
+var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN._-]*$`)
+
+// maxName is not in the pattern, where it would cost every command 10 ms and 10 MB to compile.
+const maxName = 253
 
 // checkName refuses a name that could not be typed as one word everywhere.
 func checkName(what, name string) error {
-	if plainName.MatchString(name) {
+	if utf8.RuneCountInString(name) <= maxName && plainName.MatchString(name) {
 		return nil
 	}
 	return refusal.Invalid.Errorf("%.80q cannot be the name of a %s. Use up to 253 letters, digits, dots, dashes and underscores, and do not start with a dot or dash.", name, what)

@@ -26,6 +26,7 @@ type Ops struct {
 	adminToken string
 	// checkups are those added from outside this package.
 	checkups []Checkup
+	outlines outlines
 }
 
 // New returns the actions on a site. adminToken may be empty.

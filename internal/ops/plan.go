@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/shell"
@@ -218,13 +217,12 @@ func describeStage(stage task.Stage) string {
 }
 
 func (o *Ops) stageHosts(ctx context.Context, ord order, stage task.Stage) (string, error) {
-	hosts, err := o.fleet.Resolve(ctx, stage.Hosts, stage.Groups)
+	names, err := o.fleet.ResolveNames(ctx, stage.Hosts, stage.Groups)
 	if refusal.Is(err, refusal.Invalid) {
 		return "", refusal.Invalid.Errorf("Stage %q: %w", stage.Name, err)
 	} else if err != nil {
 		return "", err
 	}
-	names := fleet.Names(hosts)
 	if len(ord.hosts) > 0 && !stage.OnFailure {
 		wanted := distinct(slices.Clone(ord.hosts))
 		names = slices.DeleteFunc(names, func(name string) bool {

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/suggest"
 	"github.com/muster-ops/muster/store"
+	"github.com/muster-ops/muster/templates"
 )
 
 // RunID names a run.
@@ -85,7 +89,26 @@ func (o *Ops) ListRuns(ctx context.Context, c Caller, r RunsRequest) (store.Page
 	if err != nil {
 		return store.Page[store.Run]{}, err
 	}
-	return o.store.Runs().Page(ctx, q, r.Paging)
+	if r.Host != "" {
+		return historyOfHost(ctx, o, o.store.Runs(), store.RunsOnHost, r.Host, r.Paging)
+	}
+	page, err := o.store.Runs().Page(ctx, q, r.Paging)
+	if err == nil && len(page.Items) == 0 && r.Cursor == "" {
+		err = o.misspeltFilter(ctx, r)
+	}
+	return page, err
+}
+
+// misspeltFilter keeps a slip in a name from looking like a task or pool that never ran.
+func (o *Ops) misspeltFilter(ctx context.Context, r RunsRequest) error {
+	what, given, known := "pool", r.Pool, slices.Sorted(maps.Keys(o.config.Pools))
+	if r.Task != "" {
+		what, given, known = "task", r.Task, append(o.taskNames(ctx), templates.Names()...)
+	}
+	if hint := suggest.Hint(given, known); hint != "" && !slices.Contains(known, given) {
+		return refusal.NotFound.Errorf("There is no %s %.80q, and no run of one.%s", what, given, hint)
+	}
+	return nil
 }
 
 // EventsRequest reads a run's log.
@@ -133,12 +156,9 @@ func (o *Ops) follow(ctx context.Context, r EventsRequest, each func(store.Event
 		if err != nil {
 			return err
 		}
-		err = log.Read(ctx, true, func(event store.Event) error {
-			if event.Type.Private() || r.Host != "" && event.Host != "" && store.HostID(event.Host) != store.HostID(r.Host) {
-				return nil
-			}
-			return each(event)
-		})
+		err = log.ReadSome(ctx, true, func(event *store.Event) bool {
+			return !event.Type.Private() && (r.Host == "" || event.Host == "" || strings.EqualFold(event.Host, r.Host))
+		}, each)
 		if err != nil || run.Status.Final() || r.NoFollow {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/muster-ops/muster/internal/fleet"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
@@ -159,8 +158,7 @@ func (o *Ops) orderFor(ctx context.Context, c Caller, r RunRequest) (order, erro
 	if err != nil || len(r.Hosts) == 0 {
 		return ord, err
 	}
-	hosts, err := o.fleet.Resolve(ctx, r.Hosts, nil)
-	ord.hosts = fleet.Names(hosts)
+	ord.hosts, err = o.fleet.ResolveNames(ctx, r.Hosts, nil)
 	return ord, err
 }
 
@@ -173,12 +171,16 @@ func (o *Ops) storedSource(ctx context.Context, name string) (task.Source, error
 	if !refusal.Is(err, refusal.NotFound) {
 		return task.Source{Template: stored.Template, Values: stored.Values}, err
 	}
-	all, _ := o.store.Tasks().List(ctx, store.Query{Limit: 1000}) // without them the refusal still stands
-	names := make([]string, len(all))
-	for i, other := range all {
-		names[i] = other.Name
+	return task.Source{}, refusal.NotFound.Errorf("There is no task %q.%s", name, cmp.Or(suggest.Hint(name, o.taskNames(ctx)), " List the tasks to see their names."))
+}
+
+// taskNames is for suggestions. A refusal stands without them, so a failure gives none.
+func (o *Ops) taskNames(ctx context.Context) (names []string) {
+	all, _ := o.store.Tasks().List(ctx, store.Query{Limit: 1000})
+	for _, stored := range all {
+		names = append(names, stored.Name)
 	}
-	return task.Source{}, refusal.NotFound.Errorf("There is no task %q.%s", name, cmp.Or(suggest.Hint(name, names), " List the tasks to see their names."))
+	return names
 }
 
 // ExecRequest asks for one command on some hosts.
@@ -198,7 +200,7 @@ func (o *Ops) Exec(ctx context.Context, c Caller, r ExecRequest) (store.Run, err
 	if err := o.authorise(ctx, c, store.Admin, a); err != nil {
 		return store.Run{}, err
 	}
-	hosts, err := o.fleet.Resolve(ctx, r.Hosts, nil)
+	hosts, err := o.fleet.ResolveNames(ctx, r.Hosts, nil)
 	if err != nil {
 		return store.Run{}, o.audited(ctx, c, a, err)
 	}
@@ -206,7 +208,7 @@ func (o *Ops) Exec(ctx context.Context, c Caller, r ExecRequest) (store.Run, err
 	if err != nil {
 		return store.Run{}, err
 	}
-	return o.launch(ctx, c, onceFor(c, r.IdempotencyKey, r), order{name: "exec", text: text, hosts: fleet.Names(hosts), plan: store.Plan{AdHoc: true}})
+	return o.launch(ctx, c, onceFor(c, r.IdempotencyKey, r), order{name: "exec", text: text, hosts: hosts, plan: store.Plan{AdHoc: true}})
 }
 
 // execTask writes the task with a YAML encoder and no template, so the command stays as typed.

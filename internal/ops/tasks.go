@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -73,6 +74,11 @@ func (o *Ops) PutTask(ctx context.Context, c Caller, r TaskRequest) (TaskSummary
 // summarise also returns the task's mistakes, which the summary has as its Problem.
 func (o *Ops) summarise(stored store.Task) (TaskSummary, error) {
 	summary := TaskSummary{Name: stored.Name, Inputs: []task.Input{}, Stages: []string{}, Updated: stored.Updated, UpdatedBy: stored.UpdatedBy}
+	digest := store.HashToken(stored.Template) + store.HashToken(stored.Values)
+	if known, found := o.outlines.get(stored.Name, digest); found {
+		summary.Description, summary.Inputs, summary.Stages = known.Description, known.Inputs, known.Stages
+		return summary, nil
+	}
 	checked, err := task.Check(task.Source{Template: stored.Template, Values: stored.Values}, o.kinds)
 	if err != nil {
 		summary.Problem = err.Error()
@@ -82,7 +88,37 @@ func (o *Ops) summarise(stored store.Task) (TaskSummary, error) {
 	for _, stage := range checked.Stages {
 		summary.Stages = append(summary.Stages, stage.Name)
 	}
+	o.outlines.put(digest, summary)
 	return summary, nil
+}
+
+// outlines remembers the last summary of each task that passed its check, so
+// that a list does not render every task. Callers share the summaries' slices.
+type outlines struct {
+	mu     sync.Mutex // guards byName
+	byName map[string]outline
+}
+
+type outline struct {
+	// digest is that of the task's text, which another replica may change.
+	digest  string
+	summary TaskSummary
+}
+
+func (o *outlines) get(name, digest string) (TaskSummary, bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.byName[name].summary, o.byName[name].digest == digest
+}
+
+func (o *outlines) put(digest string, summary TaskSummary) {
+	const most = 10000 // names of deleted tasks would otherwise pile up
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.byName == nil || len(o.byName) >= most {
+		o.byName = map[string]outline{}
+	}
+	o.byName[summary.Name] = outline{digest, summary}
 }
 
 // ListTasks lists the stored tasks by name.

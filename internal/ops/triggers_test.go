@@ -470,26 +470,3 @@ func TestScheduleSkipsAndSaysWhy(t *testing.T) {
 	at(9, 2, 2)
 	r.wantNotices("7h0m0s late", "last run, 1, is not over", "missed its times from 2020-01-05", "muster is paused")
 }
-
-// BenchmarkDeliveries stores distinct pushes from 64 senders, durably.
-func BenchmarkDeliveries(b *testing.B) {
-	for name, open := range map[string]func(testing.TB) docdb.DB{"sqlite": docdbtest.SQLite, "mongodb": docdbtest.Mongo} {
-		b.Run(name, func(b *testing.B) {
-			r := newTriggerRig(b, open(b), "gitlab: {secret: "+gitlabdouble.Secret+"}\n"+deployRule+", tags: ['*']}")
-			var senders errgroup.Group
-			senders.SetLimit(64)
-			b.ResetTimer()
-			for i := range b.N {
-				senders.Go(func() error {
-					_, err := r.receive(gitlabdouble.Tag(fmt.Sprint("v", i), strings.Repeat("a", 40)))
-					return err
-				})
-			}
-			r.must(senders.Wait())
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "deliveries/s")
-			if stored, err := r.store.Deliveries().Count(b.Context(), store.PendingDeliveries()); stored != b.N {
-				b.Errorf("%d of %d stored (%v)", stored, b.N, err)
-			}
-		})
-	}
-}

@@ -174,7 +174,7 @@ func (s *Step) apply(e store.Event) {
 		size := max(e.Size, len(e.Output))
 		s.Size += size
 		s.Stored = with(s.Stored, e.Name, s.Stored[e.Name]+size)
-		s.Tail = last(slices.Concat(s.Tail, last(e.Output, TailSize)), TailSize)
+		s.extendTail(e.Output)
 	default:
 		state, known := stateAfter[e.Type]
 		if !known {
@@ -185,6 +185,10 @@ func (s *Step) apply(e store.Event) {
 			s.Finished, s.Stored = e.Time, nil
 		}
 	}
+}
+
+func (s *Step) extendTail(output store.Output) {
+	s.Tail = last(slices.Concat(s.Tail, last(output, TailSize)), TailSize)
 }
 
 func last(output store.Output, n int) store.Output { return output[max(0, len(output)-n):] }

@@ -3,15 +3,16 @@ package progress
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/store"
 )
 
-// Lines returns an event as lines of plain text, each starting with its host
-// and stage. They may hold anything that a host printed.
-func Lines(e store.Event) []string {
+// AppendLines adds an event as lines of plain text, each starting with stamp, its
+// host and its stage. They may hold anything that a host printed.
+func AppendLines(to []byte, stamp string, e store.Event) []byte {
 	prefix := ""
 	switch {
 	case e.Undo:
@@ -32,19 +33,17 @@ func Lines(e store.Event) []string {
 		word := strings.ReplaceAll(strings.TrimPrefix(string(e.Type), "host."), ".", " ")
 		text = strings.TrimSuffix(word+": "+text, ": ")
 	}
-	var lines []string
+	prefix = stamp + prefix
+	to = slices.Grow(to, len(text)+(1+strings.Count(text, "\n"))*(len(prefix)+1))
 	for line := range strings.Lines(text) {
-		lines = append(lines, prefix+strings.TrimRight(line, "\r\n"))
+		to = append(append(append(to, prefix...), strings.TrimRight(line, "\r\n")...), '\n')
 	}
-	return lines
+	return to
 }
 
 // WriteLines writes an event as a log file has it, each line with its time and run.
 func WriteLines(w io.Writer, run int64, e store.Event) error {
-	for _, line := range Lines(e) {
-		if _, err := fmt.Fprintf(w, "%s run %d %s\n", e.Time.UTC().Format(time.RFC3339), run, line); err != nil {
-			return err
-		}
-	}
-	return nil
+	stamp := fmt.Sprintf("%s run %d ", e.Time.UTC().Format(time.RFC3339), run)
+	_, err := w.Write(AppendLines(nil, stamp, e))
+	return err
 }

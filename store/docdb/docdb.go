@@ -55,11 +55,24 @@ type Query struct {
 	Descending            bool
 	// Limit is the most documents to list, count or delete; 0 means no limit.
 	Limit int
+	// Parts is what List returns of each document.
+	Parts Parts
 }
+
+// Parts chooses what to read of a document besides its ID and Rev.
+type Parts int
+
+// The choices. A document's keys can outweigh its body, and only a copy needs them.
+const (
+	BodyOnly Parts = iota
+	BodyAndKeys
+	NeitherPart
+)
 
 // Reader is the reading half of DB.
 type Reader interface {
-	// Get returns the documents in the order of ids, leaving out missing ones.
+	// Get returns the documents, without their keys, in the order of ids. It
+	// leaves out missing ones.
 	Get(ctx context.Context, collection string, ids ...string) ([]Doc, error)
 	// List returns documents in ID order. It always scans one range of an index.
 	List(ctx context.Context, collection string, q Query) ([]Doc, error)
@@ -78,12 +91,12 @@ type DB interface {
 	// Insert stores new documents with Rev 1, or returns ErrDuplicate. One
 	// document is atomic; of several, those before the duplicate may be stored.
 	Insert(ctx context.Context, collection string, docs ...Doc) error
-	// Replace stores doc with Rev+1 if the stored Rev is doc.Rev. Otherwise, or
-	// if there is no such document, it returns ErrStale. It may return ErrDuplicate.
-	Replace(ctx context.Context, collection string, doc Doc) error
-	// Delete removes the document if its Rev is rev, or returns ErrStale. With
-	// rev 0 it removes whatever is there, if anything.
-	Delete(ctx context.Context, collection, id string, rev int64) error
+	// Replace stores each document with Rev+1 if the stored Rev is its own.
+	// Otherwise, or if there is no such document, it returns ErrStale. It may
+	// return ErrDuplicate. One document is atomic; of several, any may be stored.
+	Replace(ctx context.Context, collection string, docs ...Doc) error
+	// Delete is Replace with nothing. It looks only at each ID and Rev.
+	Delete(ctx context.Context, collection string, docs ...Doc) error
 	// DeleteAll removes what List would return. It is not atomic.
 	DeleteAll(ctx context.Context, collection string, q Query) error
 	// Snapshot calls read with a view of the database frozen at one instant,
@@ -138,8 +151,19 @@ func check(collection string, docs ...Doc) error {
 	return nil
 }
 
+func idsOf(docs []Doc) []string {
+	ids := make([]string, len(docs))
+	for i, doc := range docs {
+		ids[i] = doc.ID
+	}
+	return ids
+}
+
 // inOrder arranges found in the order of ids.
 func inOrder(ids []string, found []Doc) []Doc {
+	if slices.EqualFunc(ids, found, func(id string, doc Doc) bool { return id == doc.ID }) {
+		return found
+	}
 	byID := make(map[string]int, len(found))
 	for i, doc := range found {
 		byID[doc.ID] = i

@@ -27,6 +27,7 @@ func TestEnginesKeepTheSamePromises(t *testing.T) {
 		for name, promise := range map[string]func(*testing.T, docdb.DB, string){
 			"documents come back as stored":      documentsComeBackAsStored,
 			"a refused write changes nothing":    refusedWriteChangesNothing,
+			"a batch spares what has changed":    batchSparesWhatHasChanged,
 			"a contested key has one winner":     contestedKeyHasOneWinner,
 			"contested updates are never lost":   contestedUpdatesAreNeverLost,
 			"queries agree with a plain model":   queriesAgreeWithModel,
@@ -55,6 +56,7 @@ func wantErr(t fataler, err, want error) {
 
 func wantDocs(t fataler, db docdb.Reader, collection string, q docdb.Query, want ...docdb.Doc) {
 	t.Helper()
+	q.Parts = docdb.BodyAndKeys
 	got, err := db.List(context.Background(), collection, q)
 	wantErr(t, err, nil)
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
@@ -86,8 +88,13 @@ func documentsComeBackAsStored(t *testing.T, db docdb.DB, c string) {
 	wantErr(t, db.Insert(t.Context(), c, odd, bare), nil)
 	wantErr(t, db.Replace(t.Context(), c, odd), nil)
 	odd.Rev++
+	wantDocs(t, db, c, docdb.Query{}, odd, bare)
 	got, err := db.Get(t.Context(), c, "1", "missing", "\xff", "01", odd.ID)
-	if diff := cmp.Diff([]docdb.Doc{bare, odd}, got); err != nil || diff != "" {
+	if diff := cmp.Diff([]docdb.Doc{bare, {ID: odd.ID, Rev: 2, Body: odd.Body}}, got); err != nil || diff != "" {
+		t.Fatal(err, diff)
+	}
+	got, err = db.List(t.Context(), c, docdb.Query{Parts: docdb.NeitherPart})
+	if diff := cmp.Diff([]docdb.Doc{{ID: odd.ID, Rev: 2}, bare}, got); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}
 	wantDocs(t, db, c+"_other", docdb.Query{Tag: "z"})
@@ -110,17 +117,35 @@ func refusedWriteChangesNothing(t *testing.T, db docdb.DB, c string) {
 	wantErr(t, db.Replace(ctx, c, docdb.Doc{ID: "b", Rev: 1, Rank: 1}), docdb.ErrDuplicate)
 	wantErr(t, db.Replace(ctx, c, docdb.Doc{ID: "b", Rev: 2}), docdb.ErrStale)
 	wantErr(t, db.Replace(ctx, c, docdb.Doc{ID: "c", Rev: 1}), docdb.ErrStale)
-	wantErr(t, db.Delete(ctx, c, "b", 2), docdb.ErrStale)
-	wantErr(t, db.Delete(ctx, c, "c", 1), docdb.ErrStale)
-	wantErr(t, db.Delete(ctx, c, "c", 0), nil)
+	wantErr(t, db.Delete(ctx, c, docdb.Doc{ID: "b", Rev: 2}), docdb.ErrStale)
+	wantErr(t, db.Delete(ctx, c, docdb.Doc{ID: "c", Rev: 1}), docdb.ErrStale)
 	wantDocs(t, db, c, docdb.Query{}, a, b)
 	wantDocs(t, db, c, docdb.Query{Tag: "old"}, b)
 	wantDocs(t, db, c, docdb.Query{Tag: "new"})
 
 	// Keys are free again once their holder is gone or has dropped them.
-	wantErr(t, db.Delete(ctx, c, "a", 1), nil)
+	wantErr(t, db.Delete(ctx, c, docdb.Doc{ID: "a", Rev: 1}), nil)
 	wantErr(t, db.Replace(ctx, c, docdb.Doc{ID: "b", Rev: 1}), nil)
 	wantErr(t, db.Insert(ctx, c, docdb.Doc{ID: "c", Rank: 1, Unique: []string{"free", "ua", "ub"}}), nil)
+}
+
+func batchSparesWhatHasChanged(t *testing.T, db docdb.DB, c string) {
+	ctx, docs := t.Context(), numbered(3, "new")
+	wantErr(t, db.Insert(ctx, c, numbered(3, "old")...), nil)
+	wantErr(t, db.Replace(ctx, c, docs...), nil)
+	for i := range docs {
+		docs[i].Rev++
+	}
+	wantDocs(t, db, c, docdb.Query{Tag: "new"}, docs...)
+	wantDocs(t, db, c, docdb.Query{Tag: "old"})
+	stale := docdb.Doc{ID: docs[1].ID, Rev: 1}
+	wantErr(t, db.Replace(ctx, c, docs[0], stale), docdb.ErrStale)
+	wantErr(t, db.Delete(ctx, c, docs[2], stale), docdb.ErrStale)
+	wantDocs(t, db, c, docdb.Query{Prefix: stale.ID}, docs[1])
+	left, err := db.List(ctx, c, docdb.Query{})
+	wantErr(t, err, nil)
+	wantErr(t, db.Delete(ctx, c, left...), nil)
+	wantDocs(t, db, c, docdb.Query{Tag: "new"})
 }
 
 func contestedKeyHasOneWinner(t *testing.T, db docdb.DB, c string) {
@@ -160,7 +185,7 @@ func contestedUpdatesAreNeverLost(t *testing.T, db docdb.DB, c string) {
 	for i := range writers {
 		group.Go(func() error {
 			for {
-				docs, err := db.Get(t.Context(), c, "x")
+				docs, err := db.List(t.Context(), c, docdb.Query{Parts: docdb.BodyAndKeys})
 				if err != nil {
 					return err
 				}
@@ -172,7 +197,7 @@ func contestedUpdatesAreNeverLost(t *testing.T, db docdb.DB, c string) {
 		})
 	}
 	wantErr(t, group.Wait(), nil)
-	docs, err := db.Get(t.Context(), c, "x")
+	docs, err := db.List(t.Context(), c, docdb.Query{Parts: docdb.BodyAndKeys})
 	if err != nil || len(docs[0].Tags) != writers || docs[0].Rev != writers+1 {
 		t.Fatalf("got %+v, %v", docs, err)
 	}
@@ -274,7 +299,7 @@ func cancelledCallIsNotAnOutage(t *testing.T, db docdb.DB, c string) {
 func onlyFilledCollectionsAreListed(t *testing.T, db docdb.DB, c string) {
 	wantErr(t, db.Insert(t.Context(), c, docdb.Doc{ID: "a"}), nil)
 	wantErr(t, db.Insert(t.Context(), c+"_emptied", docdb.Doc{ID: "a"}), nil)
-	wantErr(t, db.Delete(t.Context(), c+"_emptied", "a", 0), nil)
+	wantErr(t, db.Delete(t.Context(), c+"_emptied", docdb.Doc{ID: "a", Rev: 1}), nil)
 	names, err := db.Collections(t.Context())
 	if err != nil || !slices.IsSorted(names) || !slices.Contains(names, c) || slices.Contains(names, c+"_emptied") {
 		t.Fatalf("got %v, %v", names, err)
@@ -296,29 +321,4 @@ func wantFrozenSnapshot(t *testing.T, db, view docdb.DB) {
 		return err
 	}), nil)
 	wantDocs(t, view, "frozen", docdb.Query{})
-}
-
-// BenchmarkListPage reads a page of 100,000 documents, by ID and by tag.
-func BenchmarkListPage(b *testing.B) {
-	for name, open := range map[string]func(testing.TB) docdb.DB{"sqlite": docdbtest.SQLite, "mongodb": docdbtest.Mongo} {
-		b.Run(name, func(b *testing.B) {
-			db, docs := open(b), numbered(100_000)
-			for i := range docs {
-				docs[i].Tags, docs[i].Body = []string{fmt.Sprint("host:", i%1000)}, body(b, bson.M{"pad": make([]byte, 400)})
-			}
-			for batch := range slices.Chunk(docs, 5000) {
-				wantErr(b, db.Insert(b.Context(), "runs", batch...), nil)
-			}
-			for _, tag := range []string{"", "host:7"} {
-				b.Run("tag="+tag, func(b *testing.B) {
-					for b.Loop() {
-						page, err := db.List(b.Context(), "runs", docdb.Query{Tag: tag, Before: "070000", Descending: true, Limit: 50})
-						if len(page) != 50 {
-							b.Fatal(len(page), err)
-						}
-					}
-				})
-			}
-		})
-	}
 }

@@ -185,27 +185,33 @@ func (db *mongoDB) Insert(ctx context.Context, collection string, docs ...Doc) e
 	})
 }
 
-func (db *mongoDB) Replace(ctx context.Context, collection string, doc Doc) error {
-	if err := check(collection, doc); err != nil {
+func (db *mongoDB) Replace(ctx context.Context, collection string, docs ...Doc) error {
+	if err := check(collection, docs...); err != nil {
 		return err
 	}
-	return db.on(ctx, collection, true, func(ctx context.Context, c *mongo.Collection) error {
-		result, err := c.ReplaceOne(ctx, bson.M{"_id": doc.ID, "rev": doc.Rev}, toMongo(doc, doc.Rev+1))
-		if err == nil && result.MatchedCount == 0 {
-			return ErrStale
-		}
-		return err
+	return db.ifAsRead(ctx, collection, docs, func(doc Doc, asRead bson.D) mongo.WriteModel {
+		return mongo.NewReplaceOneModel().SetFilter(asRead).SetReplacement(toMongo(doc, doc.Rev+1))
 	})
 }
 
-func (db *mongoDB) Delete(ctx context.Context, collection, id string, rev int64) error {
-	filter := bson.M{"_id": id}
-	if rev != 0 {
-		filter["rev"] = rev
+func (db *mongoDB) Delete(ctx context.Context, collection string, docs ...Doc) error {
+	return db.ifAsRead(ctx, collection, docs, func(_ Doc, asRead bson.D) mongo.WriteModel {
+		return mongo.NewDeleteOneModel().SetFilter(asRead)
+	})
+}
+
+// ifAsRead makes one write for each document, on condition that it still has its Rev.
+func (db *mongoDB) ifAsRead(ctx context.Context, collection string, docs []Doc, write func(doc Doc, asRead bson.D) mongo.WriteModel) error {
+	if len(docs) == 0 {
+		return nil
 	}
-	return db.on(ctx, collection, false, func(ctx context.Context, c *mongo.Collection) error {
-		result, err := c.DeleteOne(ctx, filter)
-		if err == nil && rev != 0 && result.DeletedCount == 0 {
+	writes := make([]mongo.WriteModel, len(docs))
+	for i, doc := range docs {
+		writes[i] = write(doc, bson.D{{Key: "_id", Value: doc.ID}, {Key: "rev", Value: doc.Rev}})
+	}
+	return db.on(ctx, collection, true, func(ctx context.Context, c *mongo.Collection) error {
+		result, err := c.BulkWrite(ctx, writes)
+		if err == nil && result.MatchedCount+result.DeletedCount < int64(len(docs)) {
 			return ErrStale
 		}
 		return err
@@ -215,16 +221,12 @@ func (db *mongoDB) Delete(ctx context.Context, collection, id string, rev int64)
 func (db *mongoDB) DeleteAll(ctx context.Context, collection string, q Query) error {
 	return deleteInPages(q, func(page Query) (int, error) {
 		filter, _ := mongoRange(page)
-		docs, err := db.find(ctx, collection, q.Tag != "", filter, mongoOrder(page).SetProjection(bson.M{"_id": 1}))
+		docs, err := db.find(ctx, collection, q.Tag != "", filter, mongoOrder(page).SetProjection(partFields[NeitherPart]))
 		if err != nil || len(docs) == 0 {
 			return 0, err
 		}
-		ids := make([]string, len(docs))
-		for i, doc := range docs {
-			ids[i] = doc.ID
-		}
-		filter["_id"] = bson.M{"$in": ids}
-		return len(ids), db.on(ctx, collection, false, func(ctx context.Context, c *mongo.Collection) error {
+		filter["_id"] = bson.M{"$in": idsOf(docs)}
+		return len(docs), db.on(ctx, collection, false, func(ctx context.Context, c *mongo.Collection) error {
 			_, err := c.DeleteMany(ctx, filter)
 			return err
 		})

@@ -1,6 +1,7 @@
 package docdb
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -10,17 +11,23 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
 
+var partFields = map[Parts]bson.M{
+	NeitherPart: {"rev": 1},
+	BodyOnly:    {"rev": 1, "body": 1},
+	BodyAndKeys: {"rev": 1, "body": 1, "rank": 1, "unique": 1, "tags": 1},
+}
+
 func (db *mongoDB) Get(ctx context.Context, collection string, ids ...string) ([]Doc, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	docs, err := db.find(ctx, collection, false, bson.M{"_id": bson.M{"$in": ids}}, options.Find())
+	docs, err := db.find(ctx, collection, false, bson.M{"_id": bson.M{"$in": ids}}, options.Find().SetProjection(partFields[BodyOnly]))
 	return inOrder(ids, docs), err
 }
 
 func (db *mongoDB) List(ctx context.Context, collection string, q Query) ([]Doc, error) {
 	filter, _ := mongoRange(q)
-	return db.find(ctx, collection, q.Tag != "", filter, mongoOrder(q))
+	return db.find(ctx, collection, q.Tag != "", filter, mongoOrder(q).SetProjection(partFields[q.Parts]))
 }
 
 func (db *mongoDB) Count(ctx context.Context, collection string, q Query) (int, error) {
@@ -126,20 +133,45 @@ func mongoOrder(q Query) *options.FindOptionsBuilder {
 func (db *mongoDB) find(ctx context.Context, collection string, needsIndexes bool, filter bson.M, settings *options.FindOptionsBuilder) ([]Doc, error) {
 	// The default first batch of 101 would cost most lists a second round trip.
 	settings.SetBatchSize(100_000)
-	var stored []mongoDoc
+	var docs []Doc
 	err := db.on(ctx, collection, needsIndexes, func(ctx context.Context, c *mongo.Collection) error {
 		cursor, err := c.Find(ctx, filter, settings)
 		if err != nil {
 			return err
 		}
-		return cursor.All(ctx, &stored)
+		defer func() { _ = cursor.Close(ctx) }() // cursor.Err reports
+		for cursor.Next(ctx) {
+			doc, err := fromMongo(cursor.Current)
+			if err != nil {
+				return err
+			}
+			docs = append(docs, doc)
+		}
+		return cursor.Err()
 	})
 	if err != nil {
 		return nil, err
 	}
-	docs := make([]Doc, len(stored))
-	for i, doc := range stored {
-		docs[i] = Doc{ID: doc.ID, Rev: doc.Rev, Tags: doc.Tags, Unique: doc.Unique, Rank: doc.Rank, Body: doc.Body}
-	}
 	return docs, nil
+}
+
+// fromMongo undoes toMongo.
+func fromMongo(stored []byte) (doc Doc, err error) {
+	err = EachField(stored, func(name []byte, value Value) {
+		switch string(name) {
+		case "_id":
+			doc.ID = value.Text()
+		case "rev":
+			doc.Rev = value.Int()
+		case "rank":
+			doc.Rank = value.Int()
+		case "tags":
+			doc.Tags = value.Texts()
+		case "unique":
+			doc.Unique = value.Texts()
+		case "body":
+			doc.Body = bytes.Clone(value.Document())
+		}
+	})
+	return doc, err
 }

@@ -52,7 +52,7 @@ func TestEveryQueryIsAnIndexRangeScan(t *testing.T) {
 		}
 	}
 	for tag, want := range map[string]string{"": "docs_by_id (collection=? AND id>? AND id<?)", "t": "PRIMARY KEY (collection=? AND key=? AND id>? AND id<?)"} {
-		for _, columns := range []string{docColumns, ""} {
+		for _, columns := range []string{partColumns[BodyOnly], ""} {
 			for _, descending := range []bool{false, true} {
 				query, args := rangeSQL(columns, "c", Query{Tag: tag, Descending: descending})
 				wantPlan(want, query, args...)
@@ -60,7 +60,7 @@ func TestEveryQueryIsAnIndexRangeScan(t *testing.T) {
 		}
 	}
 	wantPlan("docs_by_rank (collection=? AND rank>?)", topRankSQL, "c")
-	wantPlan("docs_by_id (collection=? AND id=?)", "SELECT "+docColumns+fromIDList, "c", `["a"]`)
+	wantPlan("docs_by_id (collection=? AND id=?)", "SELECT "+partColumns[BodyOnly]+fromIDList, "c", `["a"]`)
 }
 
 func TestReplaceTouchesOnlyChangedTags(t *testing.T) {

@@ -9,10 +9,16 @@ import (
 	"fmt"
 )
 
+// partColumns lists the columns of each of the Parts, in the order that docs scans them.
+var partColumns = map[Parts]string{
+	NeitherPart: "d.id, d.rev",
+	BodyOnly:    "d.id, d.rev, d.body",
+	BodyAndKeys: "d.id, d.rev, d.body, d.rank, d.uniques, d.tags",
+}
+
 const (
-	docColumns = "d.id, d.rev, d.rank, d.uniques, d.tags, d.body"
 	// keyColumns reads a document without its body.
-	keyColumns = "d.id, d.rev, d.rank, d.uniques, d.tags, NULL"
+	keyColumns = "d.id, d.rev, NULL, d.rank, d.uniques, d.tags"
 
 	fromOneID  = " FROM docs d WHERE d.collection = ? AND d.id = ?"
 	fromIDList = " FROM json_each(?2) j CROSS JOIN docs d ON d.collection = ?1 AND d.id = j.value"
@@ -31,20 +37,27 @@ type sqliteReader struct {
 }
 
 func (r sqliteReader) Get(ctx context.Context, collection string, ids ...string) ([]Doc, error) {
-	if len(ids) == 1 {
-		docs, err := r.docs(ctx, "SELECT "+docColumns+fromOneID, collection, ids[0])
-		return docs, r.explain(err)
+	docs, err := r.byID(ctx, partColumns[BodyOnly], collection, ids)
+	return docs, r.explain(err)
+}
+
+func (s *statements) byID(ctx context.Context, columns, collection string, ids []string) ([]Doc, error) {
+	switch len(ids) {
+	case 0:
+		return nil, nil
+	case 1:
+		return s.docs(ctx, "SELECT "+columns+fromOneID, collection, ids[0])
 	}
 	list, err := json.Marshal(ids)
 	if err != nil {
 		return nil, fmt.Errorf("encode ids: %w", err)
 	}
-	docs, err := r.docs(ctx, "SELECT "+docColumns+fromIDList, collection, string(list))
-	return inOrder(ids, docs), r.explain(err)
+	docs, err := s.docs(ctx, "SELECT "+columns+fromIDList, collection, string(list))
+	return inOrder(ids, docs), err
 }
 
 func (r sqliteReader) List(ctx context.Context, collection string, q Query) ([]Doc, error) {
-	query, args := rangeSQL(docColumns, collection, q)
+	query, args := rangeSQL(partColumns[q.Parts], collection, q)
 	docs, err := r.docs(ctx, query, args...)
 	return docs, r.explain(err)
 }
@@ -100,9 +113,15 @@ func rangeSQL(columns, collection string, q Query) (query string, args []any) {
 }
 
 func (s *statements) docs(ctx context.Context, query string, args ...any) (docs []Doc, err error) {
+	var doc Doc
+	into := []any{&doc.ID, &doc.Rev, &doc.Body, &doc.Rank, (*keyList)(&doc.Unique), (*keyList)(&doc.Tags)}
 	err = s.each(ctx, func(rows *sql.Rows) error {
-		var doc Doc
-		err := rows.Scan(&doc.ID, &doc.Rev, &doc.Rank, (*keyList)(&doc.Unique), (*keyList)(&doc.Tags), &doc.Body)
+		if docs == nil {
+			columns, _ := rows.Columns() // fails only once rows is closed
+			into = into[:len(columns)]
+		}
+		doc = Doc{}
+		err := rows.Scan(into...)
 		if len(doc.Body) == 0 {
 			doc.Body = nil
 		}

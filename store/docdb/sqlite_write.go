@@ -38,38 +38,49 @@ func (db *sqliteDB) Insert(ctx context.Context, collection string, docs ...Doc) 
 	})
 }
 
-func (db *sqliteDB) Replace(ctx context.Context, collection string, doc Doc) error {
-	if err := check(collection, doc); err != nil {
+func (db *sqliteDB) Replace(ctx context.Context, collection string, docs ...Doc) error {
+	if err := check(collection, docs...); err != nil || len(docs) == 0 {
 		return err
 	}
 	return db.write(ctx, func(ctx context.Context, tx *statements) error {
-		stored, err := tx.docs(ctx, "SELECT "+keyColumns+fromOneID, collection, doc.ID)
+		stored, err := keysAsRead(ctx, tx, collection, docs)
 		if err != nil {
 			return err
 		}
-		if len(stored) == 0 || stored[0].Rev != doc.Rev {
-			return ErrStale
+		for i, doc := range docs {
+			err = tx.exec(ctx, "UPDATE docs SET rev = rev + 1, rank = ?, uniques = ?, tags = ?, body = ? WHERE collection = ? AND id = ?",
+				doc.Rank, keyList(doc.Unique).pack(), keyList(doc.Tags).pack(), doc.Body, collection, doc.ID)
+			if err != nil {
+				return err
+			}
+			if err := reindex(ctx, tx, collection, stored[i], doc); err != nil {
+				return err
+			}
 		}
-		err = tx.exec(ctx, "UPDATE docs SET rev = rev + 1, rank = ?, uniques = ?, tags = ?, body = ? WHERE collection = ? AND id = ?",
-			doc.Rank, keyList(doc.Unique).pack(), keyList(doc.Tags).pack(), doc.Body, collection, doc.ID)
-		if err != nil {
-			return err
-		}
-		return reindex(ctx, tx, collection, stored[0], doc)
+		return nil
 	})
 }
 
-func (db *sqliteDB) Delete(ctx context.Context, collection, id string, rev int64) error {
+func (db *sqliteDB) Delete(ctx context.Context, collection string, docs ...Doc) error {
+	if len(docs) == 0 {
+		return nil
+	}
 	return db.write(ctx, func(ctx context.Context, tx *statements) error {
-		stored, err := tx.docs(ctx, "SELECT "+keyColumns+fromOneID, collection, id)
+		stored, err := keysAsRead(ctx, tx, collection, docs)
 		if err != nil {
 			return err
 		}
-		if rev != 0 && (len(stored) == 0 || stored[0].Rev != rev) {
-			return ErrStale
-		}
 		return remove(ctx, tx, collection, stored)
 	})
+}
+
+// keysAsRead returns the stored keys of docs, or ErrStale unless each still has its Rev.
+func keysAsRead(ctx context.Context, tx *statements, collection string, docs []Doc) ([]Doc, error) {
+	stored, err := tx.byID(ctx, keyColumns, collection, idsOf(docs))
+	if err == nil && !slices.EqualFunc(stored, docs, func(a, b Doc) bool { return a.Rev == b.Rev }) {
+		err = ErrStale
+	}
+	return stored, err
 }
 
 func (db *sqliteDB) DeleteAll(ctx context.Context, collection string, q Query) error {
