@@ -18,22 +18,11 @@ func (a *app) onPool(cmd *cobra.Command) *cobra.Command {
 }
 
 func (a *app) scaleDownCommand() *cobra.Command {
-	var once ops.Once
-	var force bool
-	cmd := a.onPool(&cobra.Command{
+	cmd := a.scaler(api.ScaleDown, &cobra.Command{
 		Use: "scale-down POOL [COUNT | HOSTS]", Short: "Drain nodes, wait for their jobs, and make their hosts spares",
 		Example: "  muster scale-down gpu 2\n  muster scale-down gpu 'gpu[05-08]'",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			req, err := ops.ParseScale(args[0], args[1:]...)
-			if err != nil {
-				return err
-			}
-			req.Once, req.Force = once, req.Force || force
-			return start(cmd.Context(), a, api.ScaleDown, req)
-		},
 	})
-	cmd.Flags().BoolVar(&force, "force", false, "end the nodes' jobs instead of waiting for them (admins)")
-	onceFlag(cmd, &once)
+	cmd.Flags().Bool("force", false, "end the nodes' jobs instead of waiting for them (admins)")
 	return cmd
 }
 

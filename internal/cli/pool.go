@@ -8,27 +8,31 @@ import (
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/store"
 )
 
 func (a *app) scaleUpCommand() *cobra.Command {
-	var once ops.Once
-	cmd := a.starter(&cobra.Command{
+	return a.scaler(api.ScaleUp, &cobra.Command{
 		Use: "scale-up POOL [COUNT | HOSTS] [for=TIME]", Short: "Join spare hosts to a Slurm pool",
-		Long:              "Join spare hosts to a Slurm pool: one, that many more, or the ones named. Users get\na node only after it has finished a test job. A host that fails is rolled back.",
-		Example:           "  muster scale-up gpu 4\n  muster scale-up gpu 'gpu[05-08]'\n  muster scale-up gpu 8 for=48h",
-		Args:              needsPool,
-		ValidArgsFunction: a.completePools(),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			req, err := ops.ParseScale(args[0], args[1:]...)
-			if err != nil {
-				return err
-			}
-			req.Once = once
-			return start(cmd.Context(), a, api.ScaleUp, req)
-		},
+		Long:    "Join spare hosts to a Slurm pool: one, that many more, or the ones named. Users get\na node only after it has finished a test job. A host that fails is rolled back.",
+		Example: "  muster scale-up gpu 4\n  muster scale-up gpu 'gpu[05-08]'\n  muster scale-up gpu 8 for=48h",
 	})
+}
+
+// scaler makes cmd send its words to endpoint, and its --force if it has one.
+func (a *app) scaler(endpoint api.Endpoint[ops.ScaleRequest, store.Run], cmd *cobra.Command) *cobra.Command {
+	var once ops.Once
 	onceFlag(cmd, &once)
-	return cmd
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		req, err := ops.ParseScale(args[0], args[1:]...)
+		if err != nil {
+			return err
+		}
+		force, _ := cmd.Flags().GetBool("force")
+		req.Once, req.Force = once, req.Force || force
+		return start(cmd.Context(), a, endpoint, req)
+	}
+	return a.onPool(cmd)
 }
 
 func needsPool(cmd *cobra.Command, args []string) error {
