@@ -70,6 +70,16 @@ func TestPausedOwnerDoesNoHarmWhenItWakes(t *testing.T) {
 	}
 }
 
+func TestUploadsAndRebootsPassTheHostsFenceOnASharedStore(t *testing.T) {
+	s := newScene(t, site.Options{Store: site.MongoDB})
+	put := func(word string) string {
+		return "  - stage: {hosts: [node1], mode: File, type: Content, describe: {path: /var/" + word + ", content: " + word + "}}\n"
+	}
+	s.Await(t, s.StartText(t, site.Task("", put("first"), "  - stage: {hosts: [node1], mode: Reboot}\n", put("second"))), store.Succeeded)
+	s.node1.Exec(t, "grep -x first /var/first && grep -x second /var/second")
+	s.node1.WaitFor(t, "! ls -d /tmp/.muster-journal.*")
+}
+
 func TestAnyReplicaFollowsAndCancelsARun(t *testing.T) {
 	s, second, run := ownedByFirst(t)
 	follower := second.Command(t, "logs", "-f", fmt.Sprint(run))

@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/muster-ops/muster/internal/lab"
@@ -22,7 +23,17 @@ func TestGuardStopsAnOldOwnerOutsideTheJournal(t *testing.T) {
 	}
 	old := open(t, conn, 1, "")
 	equal(t, passes(old), true)
-	next := open(t, conn, 2, old.Token())
+	var next *remote.Journal
+	_, err := conn.Send(t.Context(), remote.Upload{
+		Folder: "/etc/late", Files: []remote.File{file("a", "stale")}, Sudo: true,
+		Guard: func(context.Context) (remote.Guard, error) { return old.Guard(), nil },
+		Confirm: func(ctx context.Context) (err error) { // the last moment at which an owner can stall
+			next, err = conn.OpenJournal(ctx, remote.JournalSpec{Name: t.Name(), Fence: 2, Resume: old.Token()})
+			return err
+		},
+	})
+	wantError(t, err, remote.ErrFenced)
+	equal(t, s.host.Exec(t, "ls -A /etc/late"), "")
 	equal(t, passes(old), false)
 	equal(t, passes(next), true)
 	must(t, next.Remove(t.Context()))

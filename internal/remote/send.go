@@ -35,6 +35,9 @@ type Upload struct {
 	// replaced yet, from any goroutine but not after Send returns. An error
 	// from it gives up the upload.
 	Confirm func(context.Context) error
+	// Guard, if set, returns what must still hold on the host once the files
+	// have arrived. It is called only if something is to change.
+	Guard func(context.Context) (Guard, error)
 }
 
 // File is a file or subfolder of an Upload.
@@ -117,7 +120,13 @@ type change struct {
 	owner string // empty for the login's own
 }
 
-func (c *Conn) apply(ctx context.Context, upload Upload, changes []change) error {
+func (c *Conn) apply(ctx context.Context, upload Upload, changes []change) (err error) {
+	var guard Guard
+	if upload.Guard != nil {
+		if guard, err = upload.Guard(ctx); err != nil {
+			return err
+		}
+	}
 	staging := ".muster-upload." + rand.Text()
 	sent := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.send })
 	confirm := func() error {
@@ -138,9 +147,12 @@ func (c *Conn) apply(ctx context.Context, upload Upload, changes []change) error
 		defer close(fed)
 		feeder.CloseWithError(writeContents(feeder, sent, staging, confirm))
 	}()
-	out, err := c.Run(ctx, Command{Script: applyScript(upload.Folder, changes, sent, staging), Sudo: upload.Sudo, POSIX: true}, stdin)
+	out, err := c.Run(ctx, Command{Script: applyScript(upload.Folder, changes, sent, staging, guard), Sudo: upload.Sudo, POSIX: true}, stdin)
 	_ = stdin.Close()
 	<-fed
+	if guard.Tripped(out) {
+		return ErrFenced
+	}
 	if err == nil && out.Exit != 0 {
 		err = refusal.Conflict.Errorf("cannot write to %s on %s: %s. Check the path, the owner and the free space, and whether it takes sudo",
 			upload.Folder, c.target.label(), cmp.Or(summary(out.Stderr), fmt.Sprintf("exit code %d", out.Exit)))
@@ -194,7 +206,7 @@ func (a archive) Close() error { return errors.Join(a.Writer.Close(), a.buffer.F
 
 // applyScript stops at the first fault. An archive that was cut short between
 // two files fails at chmod, before anything is renamed.
-func applyScript(folder string, changes, sent []change, staging string) string {
+func applyScript(folder string, changes, sent []change, staging string, guard Guard) string {
 	var newFolders []string
 	owners, modes, moves := batches{}, batches{}, batches{}
 	stagings := map[string]bool{}
@@ -219,10 +231,10 @@ func applyScript(folder string, changes, sent []change, staging string) string {
 	} else if len(sent) > 1 {
 		receive = "tar -xmof -\n"
 	}
-	return "set -e; trap '' PIPE; umask 022\n" +
+	return guard.Define + "set -e; trap '' PIPE; umask 022\n" +
 		fmt.Sprintf("[ -d %s ] || mkdir -p %[1]s\ncd %[1]s\n", hostPath(folder)) +
 		"tidy() {\n:\n" + eachBatch("rm -rf", private, "") + "}\ntrap tidy EXIT\n" +
-		eachBatch("mkdir -p", newFolders, "") + eachBatch("mkdir -m 700", private, "") + receive +
+		eachBatch("mkdir -p", newFolders, "") + eachBatch("mkdir -m 700", private, "") + receive + guard.Check +
 		// chown clears the set-user-id bit, so chmod comes second.
 		owners.lines(func(owner string, names []string) string { return eachBatch("chown "+owner, names, "") }) +
 		modes.lines(func(mode string, names []string) string { return eachBatch("chmod "+mode, names, "") }) +

@@ -64,11 +64,10 @@ func (p placement) send(ctx context.Context, step *runner.Step, folder string, f
 	if err != nil {
 		return runner.Failed(err)
 	}
-	// Uploads are outside the host's journal and its fence. Saving a memo proves
-	// that this replica still owns the run, just before anything is replaced.
+	// The memo tells a change of this step's own from none, after a crash.
 	const replacing = runner.Memo[bool]("")
 	changed, err := conn.Send(ctx, remote.Upload{
-		Folder: folder, Files: files, Owner: p.Owner, Sudo: step.Stage.Sudo,
+		Folder: folder, Files: files, Owner: p.Owner, Sudo: step.Stage.Sudo, Guard: step.Guard,
 		Confirm: func(ctx context.Context) error { return replacing.Save(ctx, step, true) },
 	})
 	switch earlier, _ := replacing.Load(step); {
