@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/muster-ops/muster/store/docdb"
 )
@@ -55,6 +56,24 @@ func (s *Store) Line(ctx context.Context) ([]*Run, error) {
 	}
 	slices.SortStableFunc(line, func(a, b *Run) int { return cmp.Compare(a.Ticket, b.Ticket) })
 	return line, nil
+}
+
+// announceArrival says that the line has a new run. Looking at the line costs as
+// much as it is long, so the longer it is, the more arrivals share one look.
+func (s *Store) announceArrival() {
+	const (
+		short       = 50
+		delayPerRun = 50 * time.Microsecond
+	)
+	switch last := s.lastLine.Load(); {
+	case last == nil || len(last.runs) <= short:
+		s.Announce(TopicLine)
+	case s.arriving.CompareAndSwap(false, true):
+		time.AfterFunc(time.Duration(len(last.runs))*delayPerRun, func() {
+			s.arriving.Store(false)
+			s.Announce(TopicLine)
+		})
+	}
 }
 
 // readActive returns the active runs, oldest first. It fetches only those that differ from known.

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/store/docdb/docdbtest"
 )
 
 func TestEveryFieldOfAnEventReadsBack(t *testing.T) {
@@ -142,6 +143,25 @@ func TestTheLineHoldsItsLimitAcrossReplicas(t *testing.T) {
 		finishRun(t, b, 7, time.Now())
 		noError(t, create(a))
 	})
+}
+
+func TestArrivalsAtALongLineAreAnnounced(t *testing.T) {
+	s, err := Open(t.Context(), docdbtest.SQLite(t), fixtureKey)
+	noError(t, err)
+	storeRuns(t, s, 1, 100, Queued)
+	_, err = s.Line(t.Context())
+	noError(t, err)
+	watch := s.Watch(TopicLine)
+	defer watch.Stop()
+	for range 2 {
+		_, _, err = s.CreateRun(t.Context(), "", emptyRun)
+		noError(t, err)
+		select {
+		case <-watch.C:
+		case <-time.After(time.Minute):
+			t.Fatal("nobody was told")
+		}
+	}
 }
 
 func TestTheLineFollowsAnotherReplica(t *testing.T) {

@@ -56,7 +56,8 @@ func (s *Store) CreateRun(ctx context.Context, key string, build func() (Run, Pl
 			run.ID = last[0].ID + 1
 		}
 		if err := s.insertRun(ctx, &run, plan); !errors.Is(err, ErrDuplicate) {
-			s.Announce(TopicLine, TopicRuns)
+			s.Announce(TopicRuns)
+			s.announceArrival()
 			return run, err == nil, err
 		}
 	}

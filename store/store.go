@@ -36,6 +36,8 @@ type Store struct {
 	// roomUntil is the last run number that is sure to fit in the line. line guards it.
 	roomUntil int64
 	lastLine  atomic.Pointer[lineReading]
+	// arriving is set while the announcement of a new run is held back.
+	arriving atomic.Bool
 }
 
 // identity is the one record that says what a store is.

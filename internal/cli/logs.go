@@ -34,7 +34,7 @@ func (a *app) logsCommand() *cobra.Command {
 		if detail.OutputDropped {
 			a.remark("The output of run %d is past its retention and has been removed.", id.ID)
 		}
-		printer := logPrinter{app: a, partial: map[string]store.Event{}}
+		printer := logPrinter{app: a, live: follow, partial: map[string]store.Event{}}
 		defer printer.flushAll()
 		a.client.OnBreak = func(err error) { a.remark("%v Waiting for it to come back.", err) }
 		for event, err := range api.Events.Follow(ctx, a.client, ops.EventsRequest{RunID: id, Host: host, NoFollow: !follow}) {
@@ -79,12 +79,16 @@ type logPrinter struct {
 	*app
 	// partial holds each host's unfinished line.
 	partial map[string]store.Event
+	// Unless live is set, lines gather in unsent and are printed many at a time.
+	live   bool
+	unsent []byte
 }
 
 func (p *logPrinter) take(e store.Event) {
 	if p.json {
 		line, _ := json.Marshal(e) // it has just been decoded
-		p.say("%s", line)
+		p.unsent = append(append(p.unsent, line...), '\n')
+		p.send(p.live)
 		return
 	}
 	if e.Type != store.EventOutput {
@@ -113,9 +117,19 @@ func (p *logPrinter) flushAll() {
 	for host := range p.partial {
 		p.flush(host)
 	}
+	p.send(true)
 }
 
 func (p *logPrinter) write(e store.Event) {
 	e.Output = readable(e.Output)
-	_, _ = p.out.Write(progress.AppendLines(nil, "", e)) // out remembers a failure
+	p.unsent = progress.AppendLines(p.unsent, "", e)
+	p.send(p.live)
+}
+
+func (p *logPrinter) send(now bool) {
+	const enough = 32 << 10
+	if len(p.unsent) >= enough || now && len(p.unsent) > 0 {
+		_, _ = p.out.Write(p.unsent) // out remembers a failure
+		p.unsent = p.unsent[:0]
+	}
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,26 +89,29 @@ func (o *Ops) prepare(ctx context.Context, c Caller, ord order) (store.Run, stor
 
 // complete fills in what follows from a plan's stages and from who asks.
 func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *store.Plan, parsed *task.Task) error {
-	var all, main, locked []string
-	passedApproval := false
+	// Most stages repeat one host list, so each is expanded once.
+	every, mainLists, locked := hostLists{}, hostLists{}, hostLists{}
+	steps, mainSteps, passedApproval := 0, 0, false
 	for i, stage := range plan.Stages {
-		hosts := store.Names(stage.Hosts)
-		all = append(all, hosts...)
+		if every[stage.Hosts] == nil {
+			every[stage.Hosts] = store.Names(stage.Hosts)
+		}
+		hosts := every[stage.Hosts]
 		if stage.Hosts != runner.NoHost || !runner.TraitsOf(parsed.Stages[i].Action).Hostless {
-			locked = append(locked, hosts...)
+			locked[stage.Hosts] = hosts
 		}
 		if !stage.OnFailure {
-			main = append(main, hosts...)
+			mainLists[stage.Hosts], mainSteps = hosts, mainSteps+len(hosts)
 			// Starting beyond a stage does not get round its approval.
 			plan.NeedsApproval = plan.NeedsApproval || passedApproval && len(hosts) > 0
 			passedApproval = passedApproval || parsed.Stages[i].Approval && len(hosts) == 0
 		}
-		if len(all) > MaxRunSteps {
+		if steps += len(hosts); steps > MaxRunSteps {
 			return refusal.TooLarge.Errorf("The run has more than %d steps (hosts times stages). Split it.", MaxRunSteps)
 		}
 	}
-	run.Counts.Steps = len(main)
-	all, main = distinct(all), distinct(main)
+	run.Counts.Steps = mainSteps
+	all, main := every.names(), mainLists.names()
 	if len(main) == 0 {
 		return refusal.Invalid.Errorf("No stage of %s is for these hosts, so nothing would run. Choose hosts that its stages name.", run.Task)
 	}
@@ -119,7 +123,7 @@ func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *stor
 		return err
 	}
 	if !run.ReadOnly {
-		run.Locks = hostlist.Fold(distinct(locked))
+		run.Locks = hostlist.Fold(locked.names())
 	}
 	run.Requester, run.Channel, plan.UnixUser = c.Actor, c.Channel, c.UnixUser
 	run.Unreported = slices.DeleteFunc(slices.Clone(plan.Reporters), func(reporter string) bool {
@@ -130,6 +134,14 @@ func (o *Ops) complete(ctx context.Context, c Caller, run *store.Run, plan *stor
 		run.Summary, run.StartBy = "The run needs an approval", time.Time{} // the approver chooses the time
 	}
 	return nil
+}
+
+// hostLists holds host lists with their names.
+type hostLists map[string][]string
+
+// names returns those of all the lists, each once.
+func (l hostLists) names() []string {
+	return distinct(slices.Concat(slices.Collect(maps.Values(l))...))
 }
 
 // mayActOn checks the caller's right to start, approve, cancel, retry or resolve a run.

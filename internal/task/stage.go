@@ -87,7 +87,7 @@ func (p *parser) stage(item *yaml.Node) (Stage, bool) {
 
 func (p *parser) checkOptions(node *yaml.Node, file *stageFile) {
 	for _, entry := range file.Hosts {
-		if _, err := hostlist.Expand(entry); err != nil {
+		if err := hostlist.Check(entry); err != nil {
 			p.Problems.Addf(strictyaml.Line(node, "hosts"), "%v", err)
 		}
 	}
