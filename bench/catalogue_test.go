@@ -124,11 +124,18 @@ executionList:
 			values += fmt.Sprintf("  - {name: package%d, version: 1.%d.0}\n", i, i)
 		}
 		d.write("packages.yaml", template)
-		d.write("values.yaml", values)
+		// A task that is stored again unchanged would not be checked again.
+		revision, body := 0, map[string]string{"taskName": "packages", "template": template}
+		revise := func() {
+			revision++
+			body["values"] = fmt.Sprintf("%srevision: %d\n", values, revision)
+			d.write("values.yaml", body["values"])
+		}
+		revise()
 		return []contender{
 			d.cli("check packages.yaml -f values.yaml"),
-			d.cli("task add packages.yaml -f values.yaml", last),
-			d.send(http.MethodPost, "/task/add", map[string]string{"taskName": "packages", "template": template, "values": values}),
+			d.cli("task add packages.yaml -f values.yaml", last).after(revise),
+			d.send(http.MethodPost, "/task/add", body).after(revise),
 			d.get("/api/v1/tasks", "packages"), d.get("/tasks", "packages"), d.get("/tasks/packages", last), d.chat("tasks", "packages"),
 			d.send(http.MethodPost, "/api/v1/dry-run", ops.RunRequest{Task: "packages"}, last),
 			d.cli("run packages --dry-run", last), d.chat("plan packages", "package0"),

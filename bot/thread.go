@@ -76,12 +76,18 @@ func (o *outbox) catchUp(ctx context.Context, t *thread) (err error) {
 		if t.plan, err = o.store.PlanOf(ctx, t.run); err != nil {
 			return err
 		}
-		t.board, t.log, t.changed = progress.New(t.plan.Stages), o.store.Log(t.Run, 0), true
+		t.board, t.log, t.changed = progress.New(nil), o.store.Log(t.Run, 0), true
+	}
+	if t.run.Epoch > 0 || t.run.Status.Final() {
+		t.layOut()
 	}
 	if !t.changed && (t.run.Owner == "" || time.Since(t.read) < editEvery/2) {
 		return nil
 	}
 	err = t.log.Read(ctx, true, func(e store.Event) error {
+		if e.Host != "" {
+			t.layOut() // the run has begun since its record was read
+		}
 		t.board.Apply(e)
 		if e.Type == store.EventNote && e.Host == "" && e.Seq > t.Told {
 			t.notes = append(t.notes, e.Text)
@@ -90,6 +96,13 @@ func (o *outbox) catchUp(ctx context.Context, t *thread) (err error) {
 	})
 	t.changed, t.read = err != nil, time.Now()
 	return err
+}
+
+// layOut gives the board its steps. Until a run begins it has none, since thousands of runs may be queued.
+func (t *thread) layOut() {
+	if t.board.Stages == nil {
+		t.board = progress.New(t.plan.Stages)
+	}
 }
 
 func (o *outbox) root(t *thread) message {

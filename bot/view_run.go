@@ -86,7 +86,7 @@ func bar(done, of int) markup {
 // runMessage is a run at a glance: the root of its thread, and the answer to status.
 func runMessage(run store.Run, plan store.Plan, board *progress.Board, publicURL string) message {
 	counts, summary := board.Counts(), run.Summary
-	if run.Status.Final() {
+	if run.Status.Final() || run.Epoch == 0 {
 		counts = run.Counts
 	}
 	tally := progress.Tally(counts, plan.Success)

@@ -46,10 +46,8 @@ func (s *Store) ImportRun(ctx context.Context, run Run, plan Plan, events []Even
 	// An entry that is there already is the same one, from an earlier attempt.
 	for first := int64(1); len(events) > 0; {
 		e, long := pack(run.ID, 0, events)
-		if e.First = first; e.Spill != "" {
-			err = s.spills().Insert(ctx, long)
-		}
-		if err == nil {
+		e.First = first
+		if err = s.spills().Insert(ctx, long...); err == nil {
 			err = s.entries().Insert(ctx, e)
 		}
 		if err != nil && !errors.Is(err, ErrDuplicate) {

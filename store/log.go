@@ -27,8 +27,8 @@ type entry struct {
 	// Epoch is the writer's, or 0 for a note from anyone but the owner.
 	Epoch  int64
 	Events eventList
-	// Spill is the id of the entry's long output, if it has any.
-	Spill string
+	// Spills hold the events' long output, in order.
+	Spills []SpillHead
 }
 
 func logOf(run int64) Query { return Query{Prefix: RunKey(run) + "/"} }
@@ -133,10 +133,8 @@ var ErrBehind = errors.New("the run's log has grown since it was read")
 // that went through.
 func (l *Log) Append(ctx context.Context, epoch int64, events []Event) (stored int, asked bool, err error) {
 	e, long := pack(l.run, epoch, events)
-	if len(long.Outputs) > 0 {
-		if err := l.store.spills().Insert(ctx, long); err != nil {
-			return 0, false, err
-		}
+	if err := l.store.spills().Insert(ctx, long...); err != nil {
+		return 0, false, err
 	}
 	for stored == 0 {
 		e.First = l.last + 1
@@ -170,22 +168,17 @@ func (l *Log) Append(ctx context.Context, epoch int64, events []Event) (stored i
 }
 
 // pack makes an entry of as many of the events as fit in one.
-func pack(run, epoch int64, events []Event) (entry, spill) {
-	e, long, size := entry{Run: run, Epoch: epoch}, spill{}, 0
+func pack(run, epoch int64, events []Event) (e entry, long []spill) {
+	e, size := entry{Run: run, Epoch: epoch}, 0
 	for _, event := range events {
 		size += eventOverhead + len(event.Text) + len(event.Output) + len(event.Data)
 		if size > entryBytes && len(e.Events) > 0 {
 			break
 		}
 		if event.Size = len(event.Output); event.Size > inlineOutput {
-			long.Outputs = append(long.Outputs, event.Output)
-			event.Output = nil
+			long, event.Output = e.setApart(long, event.Output), nil
 		}
 		e.Events = append(e.Events, event)
-	}
-	if len(long.Outputs) > 0 {
-		long.ID = logOf(run).Prefix + NewID()
-		e.Spill = long.ID
 	}
 	return e, long
 }

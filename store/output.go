@@ -5,7 +5,11 @@ import (
 	"slices"
 )
 
-// spill is an entry's long outputs, in the order of their events.
+// spillBytes is the size at which a spill takes no more. It is small, so that
+// reading one host's output, or the end of a step's, loads little else.
+const spillBytes = 32 << 10
+
+// spill is some of an entry's long outputs, in the order of their events.
 type spill struct {
 	ID      string
 	Outputs [][]byte
@@ -21,28 +25,40 @@ type Place struct {
 	Index int
 }
 
-// SpillHead names the record that holds the long outputs of one write to a log.
+// SpillHead describes a record of long outputs.
 type SpillHead struct {
-	ID    string
-	Bytes int
+	ID             string
+	Outputs, Bytes int
+}
+
+// setApart adds an output to long, which is the entry's spills so far.
+func (e *entry) setApart(long []spill, output []byte) []spill {
+	if len(long) == 0 || e.Spills[len(long)-1].Bytes >= spillBytes {
+		id := logOf(e.Run).Prefix + NewID()
+		long, e.Spills = append(long, spill{ID: id}), append(e.Spills, SpillHead{ID: id})
+	}
+	last, head := &long[len(long)-1], &e.Spills[len(long)-1]
+	last.Outputs, head.Outputs, head.Bytes = append(last.Outputs, output), head.Outputs+1, head.Bytes+len(output)
+	return long
 }
 
 // number gives a stored entry's events their Seq and Apart.
 func (e *entry) number() {
-	next := Place{Spill: &SpillHead{ID: e.Spill}}
+	heads, index := e.Spills, 0
 	for i := range e.Events {
 		event := &e.Events[i]
-		if event.Seq = e.First + int64(i); e.Spill != "" && event.Size > inlineOutput {
-			event.Apart = next
-			next.Index++
-			next.Spill.Bytes += event.Size
+		if event.Seq = e.First + int64(i); len(heads) > 0 && event.Size > inlineOutput {
+			event.Apart = Place{Spill: &heads[0], Index: index}
+			if index++; index == heads[0].Outputs {
+				heads, index = heads[1:], 0
+			}
 		}
 	}
 }
 
 // WithOutput calls each with events that were read without their long output,
 // now with it, unless retention has removed it. They must be in the order of
-// their log. It holds only a few megabytes at a time.
+// their log. It holds about a megabyte at a time.
 func (s *Store) WithOutput(ctx context.Context, events []*Event, each func(Event) error) error {
 	for len(events) > 0 {
 		ids, served := nextSpills(events)

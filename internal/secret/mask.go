@@ -149,6 +149,12 @@ func (w *Stream) release(final bool) []byte {
 	masked := make([]byte, 0, len(w.held))
 	at := 0
 	for ; at < len(w.held); at++ {
+		if at >= w.hidden {
+			plain := w.masker.plainPrefix(w.held[at:])
+			if masked, at = append(masked, plain...), at+len(plain); at == len(w.held) {
+				break
+			}
+		}
 		longest, undecided := 0, false
 		for _, p := range w.masker.byFirstByte[w.held[at]] {
 			length, needsMore := p.match(w.held[at:])
@@ -169,6 +175,16 @@ func (w *Stream) release(final bool) []byte {
 	w.held = append(w.held[:0], w.held[at:]...)
 	w.hidden = max(w.hidden-at, 0)
 	return masked
+}
+
+// plainPrefix returns the bytes before the first at which a secret could start.
+func (m *Masker) plainPrefix(data []byte) []byte {
+	for i, b := range data {
+		if m.byFirstByte[b] != nil {
+			return data[:i]
+		}
+	}
+	return data
 }
 
 // match returns how many leading bytes of data spell the pattern, or that data
