@@ -36,9 +36,12 @@ _m_remove() {
 
 # Deletes this user's journals in folder $1 that have been untouched for $2 days.
 _m_sweep() {
-	for _m_dir in "$1"/.muster-journal.*; do
+	_m_days=$2
+	set -- "$1"/.muster-journal.*
+	[ -e "$1" ] && [ -n "$(find "$@" -prune ! -mtime "-$_m_days")" ] || return
+	for _m_dir; do
 		[ -O "$_m_dir" ] && [ ! -L "$_m_dir" ] || continue
-		_m_a=$(find "$_m_dir" -mtime "-$2") && [ -z "$_m_a" ] && rm -rf "$_m_dir"
+		_m_a=$(find "$_m_dir" -mtime "-$_m_days") && [ -z "$_m_a" ] && rm -rf "$_m_dir"
 	done
 }
 

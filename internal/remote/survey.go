@@ -37,34 +37,33 @@ type fileStat struct {
 }
 
 func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
-	var all, small []string
-	var large strings.Builder
+	// The names go on stdin, for a shell is slow to parse thousands of them.
+	var names, large strings.Builder
 	for _, file := range upload.Files {
 		name := "./" + file.Name
-		all = append(all, name)
-		switch {
-		case file.Content == nil:
-		case file.Content.size < largeFile:
-			small = append(small, name)
-		default:
+		names.WriteString(name + "\x00")
+		if file.Content != nil && file.Content.size >= largeFile {
 			fmt.Fprintf(&large, "find %s -prune -type f -size %dc -exec $sum {} +\n", shell.Quote(name), file.Content.size)
 		}
 	}
+	owners := ":" // looking up their names for each file takes longer than all the rest
+	if upload.Owner != "" {
+		owners = "%U:%G"
+	}
+	// sort turns a packet for each line into a few.
+	each := fmt.Sprintf(`stat -L -c 'stat %%f:%%u:%%g:%s:%%n' "$@"; find "$@" -prune -type f -size -%dc -exec sha256sum {} + | sort`, owners, largeFile)
 	script := `LC_ALL=C; export LC_ALL
 stat -L -c 'self %u:%g' /proc/self/ || exit
-exec 2>/dev/null
 command -v tar >/dev/null && echo tar
 sum=sha256sum; command -v b2sum >/dev/null && sum=b2sum
-cd ` + hostPath(upload.Folder) + " || exit 0\n" +
-		eachBatch("stat -L -c 'stat %f:%u:%g:%U:%G:%n'", all, "") +
-		eachBatch("find", small, fmt.Sprintf("-prune -type f -size -%dc -exec sha256sum {} +", largeFile)) +
-		large.String() + "exit 0"
-	out, err := c.Run(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, nil)
+cd ` + hostPath(upload.Folder) + " 2>/dev/null || exit 0\n" +
+		"xargs -0 sh -c " + shell.Quote("exec 2>/dev/null; "+each) + " sh || exit\n" + large.String() + "exit 0"
+	out, err := c.Run(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, strings.NewReader(names.String()))
 	if err != nil {
 		return survey{}, err
 	}
 	if out.Exit != 0 {
-		return survey{}, refusal.Conflict.Errorf("cannot look at files on %s: %s. Sending files takes Linux with coreutils or BusyBox", c.target.label(), summary(out.Stderr))
+		return survey{}, refusal.Conflict.Errorf("cannot look at files on %s: %s. Sending files takes Linux with coreutils and findutils, or BusyBox", c.target.label(), summary(out.Stderr))
 	}
 	return parseSurvey(string(out.Stdout)), nil
 }
