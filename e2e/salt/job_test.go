@@ -91,5 +91,19 @@ func TestSaltStagesInTasks(t *testing.T) {
 			site.WantText(t, s.said(t, id, one, store.EventNote), "killed Salt job")
 			one.WaitFor(t, `! pgrep -f 'until r[m] /tmp/go'`)
 		})
+		if s.via != "api" {
+			return
+		}
+		t.Run("a kill that is not confirmed is tried again, also after a crash", func(t *testing.T) {
+			id := begin(t)
+			master.StopDaemon(t, "salt-api")
+			s.Do(t, "POST", site.RunPath(id, "/cancel"), "{}").WantOK(t)
+			s.waitUntilSaid(t, id, one, store.EventUnknown, "the stop is unconfirmed")
+			s.Crash(t)
+			master.StartDaemon(t, "salt-api")
+			s.Await(t, id, store.Cancelled)
+			site.WantText(t, s.said(t, id, one, store.EventNote), "killed Salt job")
+			one.WaitFor(t, `! pgrep -f 'until r[m] /tmp/go'`)
+		})
 	})
 }

@@ -3,6 +3,7 @@ package salt
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -116,23 +117,40 @@ func (m *Master) Running(ctx context.Context, jid string, ids []string) ([]strin
 	}), nil
 }
 
-// Kill kills the job's process on these minions, and returns those that did not
-// confirm it. On a minion without psutil, commands that the job started live on.
-func (m *Master) Kill(ctx context.Context, jid string, ids []string) (unconfirmed []string, err error) {
-	if err := checkIDs(ids); err != nil {
-		return ids, err
+// jobOn is a job on one minion.
+type jobOn struct{ jid, id string }
+
+// Kill kills the job's process on a minion, and fails unless that confirms it.
+// On a minion without psutil, commands that the job started live on.
+func (m *Master) Kill(ctx context.Context, jid, id string) error {
+	if err := CheckID(id); err != nil {
+		return err
 	}
-	unconfirmed = slices.Clone(ids)
-	// Salt gives up halfway if one of the job's commands ends while it is killing them.
-	for try := 0; try < 3 && len(unconfirmed) > 0; try++ {
-		replies, err := m.via.ask(ctx, unconfirmed, 3*time.Second, "saltutil.kill_job", jid)
-		if err != nil {
-			return unconfirmed, err
+	unconfirmed, err := m.kills.Do(ctx, jobOn{jid, id})
+	if err == nil && slices.Contains(unconfirmed[jid], id) {
+		err = fmt.Errorf("the minion %s did not confirm that it stopped Salt job %s", id, jid)
+	}
+	return err
+}
+
+// kill returns, for each job, the minions that did not confirm.
+func (m *Master) kill(ctx context.Context, jobs []jobOn) (map[string][]string, error) {
+	unconfirmed := map[string][]string{}
+	for _, job := range jobs {
+		unconfirmed[job.jid] = append(unconfirmed[job.jid], job.id)
+	}
+	for jid := range unconfirmed {
+		// Salt gives up halfway if one of the job's commands ends while it is killing them.
+		for try := 0; try < 3 && len(unconfirmed[jid]) > 0; try++ {
+			replies, err := m.via.ask(ctx, unconfirmed[jid], 3*time.Second, "saltutil.kill_job", jid)
+			if err != nil {
+				return nil, err
+			}
+			unconfirmed[jid] = slices.DeleteFunc(unconfirmed[jid], func(id string) bool {
+				// "" is "no such job", which at first may also mean that it is still starting.
+				return strings.HasPrefix(asText(replies[id]), "Signal ") || try > 0 && string(replies[id]) == `""`
+			})
 		}
-		unconfirmed = slices.DeleteFunc(unconfirmed, func(id string) bool {
-			// "" is "no such job", which at first may also mean that it is still starting.
-			return strings.HasPrefix(asText(replies[id]), "Signal ") || try > 0 && string(replies[id]) == `""`
-		})
 	}
 	return unconfirmed, nil
 }

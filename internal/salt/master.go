@@ -42,6 +42,7 @@ type Master struct {
 	via      transport
 	listings *share.Sharer[string, map[string]Held]
 	accepts  *share.Sharer[string, struct{}]
+	kills    *share.Sharer[jobOn, map[string][]string]
 	pings    *pinger
 	key      *recent[Key]
 	version  *recent[string]
@@ -51,6 +52,7 @@ func newMaster(via transport, pings *pinger) *Master {
 	m := &Master{via: via, pings: pings}
 	m.listings = newSharer(150*time.Millisecond, m.list)
 	m.accepts = newSharer(0, m.accept)
+	m.kills = share.New(0, m.kill)
 	m.key = newRecent(30*time.Second, func(ctx context.Context) (Key, error) {
 		text, err := via.masterKey(ctx)
 		if err != nil {

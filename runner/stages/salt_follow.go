@@ -37,7 +37,7 @@ func (j *followedJob) follow(ctx context.Context) {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			j.interrupt(ctx)
+			settle(j.open, runner.Failed(context.Cause(ctx)))
 			return
 		}
 		switch err := j.collect(ctx); {
@@ -87,25 +87,4 @@ func (j *followedJob) collect(ctx context.Context) error {
 		return true
 	})
 	return nil
-}
-
-// interrupt kills the job after a cancel or a timeout. On a handover it leaves it running.
-func (j *followedJob) interrupt(ctx context.Context) {
-	settle(j.open, runner.Failed(context.Cause(ctx)))
-	if !runner.Stopping(ctx) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	unconfirmed, err := j.master.Kill(ctx, j.jid, minionsOf(j.open))
-	for _, target := range j.open {
-		switch {
-		case !slices.Contains(unconfirmed, target.Minion):
-			target.step.Note("killed Salt job %s", j.jid)
-		case err != nil:
-			target.step.Note("Salt job %s could not be stopped and may still be running: %v", j.jid, err)
-		default:
-			target.step.Note("the minion did not confirm that it stopped Salt job %s, which may still be running", j.jid)
-		}
-	}
 }

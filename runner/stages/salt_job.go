@@ -97,6 +97,10 @@ func (s *saltState) RunAll(ctx context.Context, steps []*runner.Step) []runner.O
 	return s.function().RunAll(ctx, steps)
 }
 
+func (s *saltState) Stop(ctx context.Context, step *runner.Step) error {
+	return s.function().Stop(ctx, step)
+}
+
 // sentJob is saved before a job is published, and again once it has an id.
 type sentJob struct {
 	Attempt     int
@@ -145,6 +149,24 @@ func (f *saltFunction) RunAll(ctx context.Context, steps []*runner.Step) []runne
 	}
 	jobs.Wait()
 	return outcomes
+}
+
+// Stop kills the step's job on its minion.
+func (f *saltFunction) Stop(ctx context.Context, step *runner.Step) error {
+	sent, err := sentJobMemo.Load(step)
+	switch {
+	case err != nil || sent.Attempt != step.Attempt:
+		return err
+	case sent.JID == "":
+		return errors.New("the Salt job may have been published, but its id is not known. `salt-run jobs.active` on the master shows it")
+	case f.site.Salt == nil:
+		return errNoSalt
+	}
+	if err := f.site.Salt.Kill(ctx, sent.JID, sent.Minion); err != nil {
+		return err
+	}
+	step.Note("killed Salt job %s", sent.JID)
+	return nil
 }
 
 func settle(targets []jobTarget, outcome runner.Outcome) {
@@ -215,9 +237,17 @@ func (f *saltFunction) publish(ctx context.Context, job salt.Job, targets []jobT
 		}
 		return saving.Wait()
 	}
-	if err := record(""); err != nil {
+	// unsent tells Stop that there is no job.
+	unsent := func(err error) []jobTarget {
+		for i := range targets {
+			targets[i].Attempt = 0
+		}
+		_ = record("") // fails only if ctx has ended, and is stored even then
 		settle(targets, runner.Failed(err))
 		return nil
+	}
+	if err := record(""); err != nil {
+		return unsent(err)
 	}
 	// A cancel must not lose the id of a job that is on its way: it is needed to stop it.
 	jid, err := f.site.Salt.Start(context.WithoutCancel(ctx), minionsOf(targets), job)
@@ -225,8 +255,7 @@ func (f *saltFunction) publish(ctx context.Context, job salt.Job, targets []jobT
 		settle(targets, runner.Unknown(fmt.Sprintf("the Salt job may have been published; `salt-run jobs.list_jobs` on the master shows whether. %v", err)))
 		return nil
 	} else if err != nil {
-		settle(targets, runner.Failed(err))
-		return nil
+		return unsent(err)
 	}
 	_ = record(jid) // fails only if ctx has ended, which follow deals with
 	targets[0].step.Note("published Salt job %s", jid)
