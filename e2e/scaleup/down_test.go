@@ -251,4 +251,27 @@ func TestPoolCreatesAndDestroysItsMachines(t *testing.T) {
 	c.CLI(t, "retry", fmt.Sprint(id)).Want(t, 0, "1 removed")
 	asked("destroy")
 	c.Await(t, c.scaleUp(t), store.Succeeded, "1 joined")
+
+	// Neither a live node that muster did not join nor another cluster's host is a failed join's to destroy.
+	c.ctl.Exec(t, "rm /shared/destroy")
+	live := c.add(t, lab.HostOptions{Name: "live"})
+	live.JoinSlurm(t, c.ctl, "Feature=pool")
+	live.Exec(t, ": >/root/.ssh/authorized_keys")
+	c.add(t, lab.HostOptions{Name: "foreign"}).Exec(t, "echo ClusterName=other >/etc/slurm/slurm.conf")
+	id = c.scaleUp(t, "live", "foreign")
+	c.Await(t, id, store.Failed, "0 joined, 2 failed")
+	c.wantCause(t, id, "live", "name live is in use")
+	c.wantCause(t, id, "foreign", `cluster "other"`)
+	if destroyed := c.ctl.Exec(t, "cat /shared/destroy 2>/dev/null || :"); destroyed != "" {
+		t.Errorf("destroyed %q", destroyed)
+	}
+
+	c.ctl.Exec(t, "touch /shared/outage")
+	c.add(t, lab.HostOptions{Name: "stillborn"})
+	c.Await(t, c.scaleUp(t, "stillborn"), store.Failed, "(create) failed")
+	for _, name := range []string{"foreign", "stillborn"} {
+		if failures := c.member(t, name).Failures; failures != 1 {
+			t.Errorf("%s is held to have failed %d joins", name, failures)
+		}
+	}
 }

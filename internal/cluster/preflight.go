@@ -33,6 +33,26 @@ type Findings struct {
 	Firewalled bool
 }
 
+// AtWorkError says that a host which was taken for a spare may be doing somebody's work.
+type AtWorkError struct{ error }
+
+func (e *AtWorkError) Unwrap() error { return e.error }
+
+// CheckVacant returns an [*AtWorkError] unless Slurm says that no machine stands behind the host's name.
+func (j *Join) CheckVacant(ctx context.Context) error {
+	if j.Name() == "" {
+		return nil
+	}
+	record, err := j.Pool.Slurm.Node(ctx, j.Name())
+	if record != nil && !record.Vacant() {
+		err = slurm.NameInUse(*record)
+	}
+	if err != nil {
+		return &AtWorkError{err}
+	}
+	return nil
+}
+
 // Preflight makes sure that the host is spare and can reach the controller, and
 // claims it in the store. It changes nothing on the host or in Slurm.
 func (j *Join) Preflight(ctx context.Context) error {
@@ -45,7 +65,7 @@ func (j *Join) Preflight(ctx context.Context) error {
 		return err
 	}
 	if err := j.checkSpare(); err != nil {
-		return err
+		return &AtWorkError{err}
 	}
 	reached := slices.IndexFunc(reaches, func(r node.Reach) bool { return !r.Blocked() })
 	if reached < 0 {

@@ -47,7 +47,7 @@ func (s *preflight) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 			return "", err
 		}
 		if err := j.Preflight(ctx); err != nil {
-			return "", err
+			return "", noteAtWork(ctx, step, err)
 		}
 		return "", joinMemo.Save(ctx, step, j.Findings)
 	})

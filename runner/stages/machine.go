@@ -44,8 +44,25 @@ func runErrand(ctx context.Context, site *Site, step *runner.Step, what string, 
 // provisionMachine creates a spare's machine and waits until muster can log in.
 type provisionMachine struct{ joinStage }
 
+// foundAtWork is set for a host whose machine may have been there before the run, and in use.
+const foundAtWork = runner.Memo[bool]("at-work")
+
+// noteAtWork returns err, having stored what it means for the machine.
+func noteAtWork(ctx context.Context, step *runner.Step, err error) error {
+	if errors.As(err, new(*cluster.AtWorkError)) {
+		return errors.Join(err, foundAtWork.Save(ctx, step, true))
+	}
+	return err
+}
+
 func (s *provisionMachine) Run(ctx context.Context, step *runner.Step) runner.Outcome {
-	return s.with(ctx, step, func(*cluster.Join) (string, error) {
+	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
+		// A host with a record of its own is preflight's to settle.
+		if !step.Resumed && j.Host.Node.State == "" {
+			if err := j.CheckVacant(ctx); err != nil {
+				return "", noteAtWork(ctx, step, err)
+			}
+		}
 		run, err := runErrand(ctx, s.site, step, "provision", step.Plan.Provision)
 		if err != nil {
 			return "", err
@@ -55,14 +72,38 @@ func (s *provisionMachine) Run(ctx context.Context, step *runner.Step) runner.Ou
 		if booting && time.Since(run.Finished) < bootWithin {
 			return "", patiently(step, 10*time.Second, "waiting for the new machine to accept a login")
 		}
-		return fmt.Sprintf("created by run %d", run.ID), err
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("created by run %d", run.ID), accounted.Save(ctx, step, true)
 	})
 }
 
-// Undo destroys the machine, unless it may still hold the cluster's key.
+// accounted is set once a failure of the host's join is counted, or is preflight's to count.
+const accounted = runner.Memo[bool]("")
+
+// countFailure holds a machine that never came up against its host, which would otherwise be picked first again.
+func countFailure(ctx context.Context, step *runner.Step, j *cluster.Join) error {
+	if done, err := accounted.Load(step); done || err != nil {
+		return err
+	}
+	if err := accounted.Save(ctx, step, true); err != nil {
+		return err
+	}
+	return j.GiveUp(ctx, true)
+}
+
+// Undo destroys the machine, unless it may be in use or still hold the cluster's key.
 func (s *provisionMachine) Undo(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
-		switch {
+		if err := countFailure(ctx, step, j); err != nil {
+			return "", err
+		}
+		switch atWork, err := foundAtWork.Load(step); {
+		case err != nil:
+			return "", err
+		case atWork:
+			return "the machine, if there is one, was not released, since it may be in use", nil
 		case step.Plan.Release == nil:
 			return "the machine stays, since the pool has no release task", nil
 		case !step.RollbackIntact || j.Host.Node.State != "":
