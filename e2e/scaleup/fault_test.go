@@ -88,6 +88,17 @@ func TestEachFaultFailsItsHostAloneAndIsNamedWithItsFix(t *testing.T) {
 	})
 }
 
+func TestHostWithLessThanThePoolExpectsNeverReachesUsers(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, lab.Options{Nodes: 1}, "expect: {memoryMB: 99000000}")
+	h := c.Lab.Nodes[0]
+	before, memory := footprint(t, h), h.Exec(t, `slurmd -C | sed -n 's/.*RealMemory=\([0-9]*\).*/\1/p'`)
+	id := c.scaleUp(t)
+	c.Await(t, id, store.Failed)
+	c.wantCause(t, id, h.Name, memory+" MB of memory where the pool expects 99000000")
+	c.wantSpare(t, h, before)
+}
+
 func TestHostsThatAreNotSpareAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Options{Nodes: 1})

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ops/muster/internal/slurm"
 	"github.com/muster-ops/muster/runner/stages"
 	"github.com/muster-ops/muster/store"
+	"github.com/muster-ops/muster/store/docdb/docdbtest"
 )
 
 func poolOf(settings config.Pool, entries ...cluster.Entry) poolNow {
@@ -87,5 +88,24 @@ func TestSaltOutageHoldsBackNoOtherDrift(t *testing.T) {
 	}
 	if len(drift) != 2 || !strings.Contains(drift[0], "n2 in Slurm") || !strings.Contains(drift[1], "n1 joined, but the Salt master") || asked != 1 {
 		t.Errorf("the drift is %q, and the master was asked %d times", drift, asked)
+	}
+}
+
+func TestPoolIsPausedWithOneAlertAfterThreeRunsThatAchieveNothing(t *testing.T) {
+	s, err := store.Open(t.Context(), docdbtest.SQLite(t), "a key for these tests")
+	if err != nil {
+		t.Fatal(err)
+	}
+	k := (&Ops{store: s, config: &config.Config{Slack: &config.Slack{BotToken: "xoxb-1"}}, log: slog.New(slog.DiscardHandler)}).NewKeeper()
+	var recent []store.Run
+	for i, joined := range []int{0, 0, 1, 0, 0, 0, 0} {
+		run := store.Run{ID: int64(i + 1), Requester: store.Actor{Via: viaAutoscale}, Status: store.Failed, Summary: "timed out", Counts: store.Counts{Succeeded: joined}}
+		recent = slices.Insert(recent, 0, run)
+		if paused, err := k.paused(t.Context(), "gpu", recent); err != nil || paused != (run.ID >= 6) {
+			t.Errorf("after run %d, paused is %v (%v)", run.ID, paused, err)
+		}
+	}
+	if notices, err := s.Notices().List(t.Context(), store.UnsentNotices()); len(notices) != 1 || !strings.Contains(notices[0].Text, "Run 6: timed out") {
+		t.Errorf("the notices are %+v (%v)", notices, err)
 	}
 }
