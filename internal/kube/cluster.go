@@ -56,9 +56,8 @@ func Connect(name, kubeconfig, kubeContext string) (*Cluster, error) {
 
 // metadata is the part of an object's metadata that muster reads.
 type metadata struct {
-	Name, Namespace   string
+	Name              string
 	Labels            map[string]string
-	Generation        int64
 	ResourceVersion   string
 	DeletionTimestamp string
 }

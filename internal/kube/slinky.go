@@ -72,7 +72,6 @@ type object struct {
 	Status struct {
 		Replicas, ReadyReplicas                          int
 		SlurmIdle, SlurmAllocated, SlurmDown, SlurmDrain int
-		ObservedGeneration                               int64
 		Selector, IssuedAt                               string
 	}
 }

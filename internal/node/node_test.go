@@ -73,8 +73,9 @@ func TestRevertLeavesAServiceAsItWas(t *testing.T) {
 		h := l.Add(t, lab.HostOptions{Name: name, Systemd: systemd})
 		want := func(running, enabled bool) {
 			t.Helper()
-			if got, err := shellOf(h).Status(t.Context(), munge); err != nil || got.Running != running || got.Enabled != (enabled && systemd) {
-				t.Fatalf("%s: %+v, %v", name, got, err)
+			atBoot := systemd && h.Exec(t, "systemctl is-enabled munge || :") == "enabled"
+			if got, err := shellOf(h).Status(t.Context(), munge); err != nil || got.Running != running || atBoot != (enabled && systemd) {
+				t.Fatalf("%s: %+v, enabled %v, %v", name, got, atBoot, err)
 			}
 		}
 		start := Sequence(munge.Restart(), munge.Enable(), munge.Start())

@@ -115,9 +115,3 @@ func parseFacts(out string, sent, received time.Time) (Facts, error) {
 	}
 	return facts, nil
 }
-
-// Identity returns what IdentityCommand prints on the machine now.
-func (h Host) Identity(ctx context.Context) (string, error) {
-	out, err := h(ctx, IdentityCommand, "")
-	return strings.TrimSpace(out), err
-}

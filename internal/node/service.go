@@ -62,18 +62,18 @@ func (s Service) start() string {
 
 // ServiceStatus is what a machine says of a service.
 type ServiceStatus struct {
-	Running, Enabled bool
+	Running bool
 	// Log holds the last lines that the service wrote.
 	Log string
 }
 
 // Status reads a service's state, with the ends of its own output and of logFiles.
 func (h Host) Status(ctx context.Context, s Service, logFiles ...string) (ServiceStatus, error) {
-	script := s.use() + "running && printf 'running '\nenabled && printf enabled\necho .\nrecent\n"
+	script := s.use() + "running && printf 'running '\necho .\nrecent\n"
 	for _, file := range logFiles {
 		script += "tail -n 8 " + shell.Quote(file) + " 2>/dev/null || :\n"
 	}
 	out, err := h.Apply(ctx, Action{script: script})
 	flags, log, _ := strings.Cut(out, "\n")
-	return ServiceStatus{Running: strings.Contains(flags, "running"), Enabled: strings.Contains(flags, "enabled"), Log: log}, err
+	return ServiceStatus{Running: strings.Contains(flags, "running"), Log: log}, err
 }

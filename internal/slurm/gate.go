@@ -23,7 +23,6 @@ type Reservation struct {
 	Name string
 	// Nodes is a host list.
 	Nodes string
-	Users []string
 	// Active is false for one that starts later.
 	Active bool
 }
@@ -41,7 +40,7 @@ func parseReservations(text string) []Reservation {
 	for line := range strings.Lines(text) {
 		if values := pairs(line); strings.HasPrefix(line, "ReservationName=") {
 			reservations = append(reservations, Reservation{
-				Name: values["ReservationName"], Nodes: values["Nodes"], Users: list(values["Users"]), Active: values["State"] == "ACTIVE",
+				Name: values["ReservationName"], Nodes: values["Nodes"], Active: values["State"] == "ACTIVE",
 			})
 		}
 	}

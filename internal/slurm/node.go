@@ -21,13 +21,12 @@ type Node struct {
 	Features      []string
 	Gres          string
 	Partitions    []string
-	Version       string
 	// Reason says why the node is down or drained, ReasonBy who said so and ReasonAt when.
 	Reason   string
 	ReasonBy string
 	ReasonAt time.Time
-	// Booted and SlurmdStarted are zero until a slurmd has registered.
-	Booted, SlurmdStarted time.Time
+	// SlurmdStarted is zero until a slurmd has registered.
+	SlurmdStarted time.Time
 	// LastBusy is when the node last ran a job, or was registered.
 	LastBusy time.Time
 }
@@ -157,8 +156,8 @@ func parseNodes(text string) []Node {
 				MemoryMB: number(values["RealMemory"]),
 			},
 			AllocatedCPUs: number(values["CPUAlloc"]), Features: list(values["AvailableFeatures"]), Gres: values["Gres"],
-			Partitions: list(values["Partitions"]), Version: values["Version"],
-			Booted: moment(values["BootTime"]), SlurmdStarted: moment(values["SlurmdStartTime"]), LastBusy: moment(values["LastBusyTime"]),
+			Partitions:    list(values["Partitions"]),
+			SlurmdStarted: moment(values["SlurmdStartTime"]), LastBusy: moment(values["LastBusyTime"]),
 		}
 		if match := reasonPattern.FindStringSubmatch(record); match != nil {
 			node.Reason, node.ReasonBy, node.ReasonAt = match[1], match[2], moment(match[3])

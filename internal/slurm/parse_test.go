@@ -29,7 +29,7 @@ func TestRecordingsOfBothVersionsReadAlike(t *testing.T) {
 		want := Node{
 			Name: "node3", Address: "10.77.0.13", State: State{Idle, Drain, Dynamic},
 			Shape:    Shape{CPUs: 2, Boards: 1, Sockets: 1, CoresPerSocket: 2, ThreadsPerCore: 1, MemoryMB: 24102},
-			Features: []string{"pool"}, Partitions: []string{"main", "verify", "short"}, Version: version,
+			Features: []string{"pool"}, Partitions: []string{"main", "verify", "short"},
 			Reason: "bot: scale down | by x=y", ReasonBy: "root",
 		}
 		if diff := cmp.Diff(want, nodes[2]); diff != "" || len(nodes) != 3 || nodes[0].AllocatedCPUs != 2 || !nodes[1].State.Usable() {
