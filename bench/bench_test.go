@@ -34,17 +34,18 @@ var (
 	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
 	"webhooks", "slash", "queue", "hosts", "tasks", "facts", "big-run", "output", "follow", "backup"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
 func TestBench(t *testing.T) {
 	rows := map[string]func(*testing.T){
-		"new":         func(t *testing.T) { jobRow(t, 0, false) },
-		"pooled":      func(t *testing.T) { jobRow(t, 0, true) },
-		"far-new":     func(t *testing.T) { jobRow(t, *roundTrip, false) },
-		"far-pooled":  func(t *testing.T) { jobRow(t, *roundTrip, true) },
+		"new":         func(t *testing.T) { jobRow(t, 0, false, oneProgram) },
+		"pooled":      func(t *testing.T) { jobRow(t, 0, true, oneProgram) },
+		"far-new":     func(t *testing.T) { jobRow(t, *roundTrip, false, oneProgram) },
+		"far-pooled":  func(t *testing.T) { jobRow(t, *roundTrip, true, oneProgram) },
+		"scripts":     func(t *testing.T) { jobRow(t, 0, true, shellScript) },
 		"one":         oneCommandRow,
 		"many":        manyHostsRow,
 		"large-file":  func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },

@@ -18,10 +18,19 @@ import (
 type job struct {
 	*fleet
 	hostCount, stageCount int
+	// work is what each stage does before it says that it is done.
+	work string
 }
 
+const (
+	// oneProgram is the cheapest kind of step for muster, as it needs no subshell.
+	oneProgram = "uname -n"
+	// shellScript needs a subshell and starts five programs.
+	shellScript = "cd /etc && for f in passwd group; do cut -d: -f1 $f | wc -l; done; id -un"
+)
+
 // Each stage prints "stage-N-done". The quotes keep a tool that echoes the command from being counted.
-func stageCommand(n int) string { return fmt.Sprintf("uname -n; echo stage-%d-'done'", n) }
+func (j job) stageCommand(n int) string { return fmt.Sprintf("%s; echo stage-%d-'done'", j.work, n) }
 
 var stageDone = regexp.MustCompile(`stage-\d+-done`)
 
@@ -43,7 +52,7 @@ func (j job) eachStage(format func(n int) string) (texts []string) {
 
 func (j job) muster(m muster, pooled bool) contender {
 	name := fmt.Sprint("job", j.hostCount)
-	m.AddTask(j.t, name, site.Task("", j.eachStage(func(n int) string { return site.Stage(fmt.Sprint("s", n), j.hostRange(), stageCommand(n)) })...), "")
+	m.AddTask(j.t, name, site.Task("", j.eachStage(func(n int) string { return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n)) })...), "")
 	if pooled {
 		return m.contender(name, nil, j.verify)
 	}
@@ -60,14 +69,14 @@ func (j job) pdsh(prepare func()) contender {
 	pdsh := j.tool(lab.Tool(j.t, "pdsh"), "PDSH_SSH_ARGS_APPEND="+j.shared("pdsh"))
 	return j.peer("pdsh", "pdsh, ControlMaster", prepare, func() string {
 		return strings.Join(j.eachStage(func(n int) string {
-			return pdsh("-S", "-R", "ssh", "-f", fmt.Sprint(j.hostCount), "-w", j.hostRange(), stageCommand(n))
+			return pdsh("-S", "-R", "ssh", "-f", fmt.Sprint(j.hostCount), "-w", j.hostRange(), j.stageCommand(n))
 		}), "")
 	})
 }
 
 func (j job) ansible(pooled bool) contender {
 	inventory := j.write("inventory", fmt.Sprintf("h[1:%d]\n", j.hostCount))
-	tasks := j.eachStage(func(n int) string { return fmt.Sprintf("    - raw: %q\n", stageCommand(n)) })
+	tasks := j.eachStage(func(n int) string { return fmt.Sprintf("    - raw: %q\n", j.stageCommand(n)) })
 	playbook := j.write("playbook.yml", "- hosts: all\n  gather_facts: false\n  tasks:\n"+strings.Join(tasks, ""))
 	ansible := j.tool(lab.Tool(j.t, "ansible-playbook"), "ANSIBLE_SSH_ARGS="+j.shared("ansible"), "ANSIBLE_SSH_USETTY=false", "ANSIBLE_PIPELINING=true")
 	flags := []string{"-i", inventory, "-f", fmt.Sprint(j.hostCount)}
@@ -90,7 +99,7 @@ func (j job) spot(path string) contender {
 	for _, host := range j.hosts[:j.hostCount] {
 		playbook += fmt.Sprintf("      - {name: %s, host: %s, port: %d}\n", host.Hostname, host.Address, host.Login.Port)
 	}
-	commands := j.eachStage(func(n int) string { return fmt.Sprintf("      - {name: s%d, script: %q}\n", n, stageCommand(n)) })
+	commands := j.eachStage(func(n int) string { return fmt.Sprintf("      - {name: s%d, script: %q}\n", n, j.stageCommand(n)) })
 	file := j.write("spot.yml", playbook+"tasks:\n  - name: job\n    commands:\n"+strings.Join(commands, ""))
 	spot := j.tool(path)
 	return j.peer("spot", "spot", nil, func() string {
@@ -98,8 +107,8 @@ func (j job) spot(path string) contender {
 	})
 }
 
-func jobRow(t *testing.T, delay time.Duration, pooled bool) {
-	j := job{newFleet(t, *hostCount, *hostCount, delay), *hostCount, *stageCount}
+func jobRow(t *testing.T, delay time.Duration, pooled bool, work string) {
+	j := job{newFleet(t, *hostCount, *hostCount, delay), *hostCount, *stageCount, work}
 	var contenders []contender
 	for _, m := range j.musters() {
 		contenders = append(contenders, j.muster(m, pooled))
@@ -112,11 +121,11 @@ func jobRow(t *testing.T, delay time.Duration, pooled bool) {
 	if path, err := exec.LookPath("spot"); err == nil {
 		contenders = append(contenders, j.spot(path))
 	}
-	race(fmt.Sprintf("%d hosts x %d stages, %s connections, %s round trip added", j.hostCount, j.stageCount, connections, delay), contenders)
+	race(fmt.Sprintf("%d hosts x %d stages of %q, %s connections, %s round trip added", j.hostCount, j.stageCount, work, connections, delay), contenders)
 }
 
 func oneCommandRow(t *testing.T) {
-	j := job{newFleet(t, 1, 1, 0), 1, 1}
+	j := job{newFleet(t, 1, 1, 0), 1, 1, oneProgram}
 	var contenders []contender
 	for _, m := range j.musters() {
 		contenders = append(contenders, j.muster(m, true))
@@ -129,7 +138,7 @@ func oneCommandRow(t *testing.T) {
 func manyHostsRow(t *testing.T) {
 	const machines, stages = 4, 5
 	f := newFleet(t, *manyHosts, min(machines, *manyHosts), 0)
-	few, many := job{f, max(*manyHosts/10, 1), stages}, job{f, *manyHosts, stages}
+	few, many := job{f, max(*manyHosts/10, 1), stages, oneProgram}, job{f, *manyHosts, stages, oneProgram}
 	for _, m := range f.musters() {
 		small, large := few.muster(m, false), many.muster(m, false)
 		small.name, large.name = fmt.Sprintf("%s, %d hosts", m.name, few.hostCount), fmt.Sprintf("%s, %d hosts", m.name, many.hostCount)

@@ -90,10 +90,10 @@ func outputRow(t *testing.T) {
 
 // followRow times a run of 200 short steps until the last of its followers has seen the end.
 func followRow(t *testing.T) {
-	j := job{newFleet(t, 4, 4, 0), 4, 50}
+	j := job{newFleet(t, 4, 4, 0), 4, 50, oneProgram}
 	tenfold(t, "followers of a live run", 10, func(d desk, size int) []contender {
 		d.register(j.hosts)
-		d.AddTask(t, "job", site.Task("", j.eachStage(func(n int) string { return site.Stage(fmt.Sprint("s", n), j.hostRange(), stageCommand(n)) })...), "")
+		d.AddTask(t, "job", site.Task("", j.eachStage(func(n int) string { return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n)) })...), "")
 		seen := make([]site.Answer, size)
 		return []contender{{
 			name: "4 hosts x 50 stages",

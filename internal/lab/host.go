@@ -161,6 +161,8 @@ type User struct {
 	Password string // none if empty
 	Shell    string // bash if empty; also sh, dash, zsh, tcsh, or ash for BusyBox's
 	Sudo     Sudo
+	// NoBash denies the user bash, as if the host had none.
+	NoBash bool
 }
 
 // AddUser adds an account with a home folder.
@@ -174,6 +176,9 @@ func (h *Host) AddUser(t testing.TB, user User) {
 		[ -z "$3" ] || printf '%s:%s\n' "$1" "$3" | chpasswd -c SHA512
 		[ -z "$4" ] || echo "$1 ALL=(ALL:ALL) $4" >"/etc/sudoers.d/$1"`,
 		user.Name, cmp.Or(user.Shell, "bash"), user.Password, rule)
+	if user.NoBash {
+		h.Exec(t, `groupadd -f nobash; usermod -aG nobash "$1"; chgrp nobash /bin/bash; chmod 705 /bin/bash`, user.Name)
+	}
 }
 
 // SkewClock makes programs started from now on see the time shifted. Zero ends that.

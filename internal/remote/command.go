@@ -27,8 +27,9 @@ type Command struct {
 
 // loginCommand is all that sshd is asked to run, and is valid in Bourne shells,
 // csh and fish. It runs the loader in the login shell if that is bash, which
-// keeps what .bashrc defined, and otherwise in sh.
-const loginCommand = `test "$SHELL" -ef /bin/bash && eval '` + loader + `'; exec /bin/sh -c '` + loader + `'`
+// keeps what .bashrc defined, and otherwise in a new bash or, lacking one, in sh.
+const loginCommand = `test "$SHELL" -ef /bin/bash && eval '` + loader + `'; ` +
+	`test -x /bin/bash && exec /bin/bash --norc -c '` + loader + `'; exec /bin/sh -c '` + loader + `'`
 
 // loader evaluates what [load] wrote to its stdin. It skips a line before
 // that, which is a password that sudo did not ask for.
@@ -42,9 +43,8 @@ const readRequest = `_m_read() { read -r _m_line && case ${BASH_VERSION-} in ""|
 // findShells sets _m_sh to the command that starts another shell like this one,
 // and _m_login to the login shell if that is of another kind.
 const findShells = `_m_sh=/bin/sh _m_login=
-if [ -n "$BASH_VERSION" ] && [ "$SHELL" -ef /bin/bash ]; then _m_sh='/bin/bash --norc'
-elif ! [ "$SHELL" -ef /bin/sh ]; then _m_login=$SHELL
-fi
+[ -z "$BASH_VERSION" ] || [ ! -x /bin/bash ] || _m_sh='/bin/bash --norc'
+[ "$SHELL" -ef "${_m_sh%% *}" ] || _m_login=$SHELL
 `
 
 // inLoginShell hands _m_script to a login shell such as zsh or tcsh, through

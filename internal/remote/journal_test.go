@@ -34,9 +34,14 @@ func TestStepsMeanWhatTheyMeanUnderSSH(t *testing.T) {
 		"zsh":  `a=(own y); print $a[1]`,
 		"tcsh": "foreach w (own)\nif ($?tcsh) then\necho $w\nendif\nend",
 	}
-	for shell, syntax := range own {
-		s.host.AddUser(t, lab.User{Name: "u" + shell, Shell: shell, Sudo: lab.SudoWithoutPassword})
+	for _, shell := range []string{"bash", "bash-4", "dash", "dash-alone", "ash-alone", "zsh", "tcsh", "tcsh-alone"} {
+		login, variant, _ := strings.Cut(shell, "-")
+		syntax := own[login]
+		s.host.AddUser(t, lab.User{Name: "u" + shell, Shell: login, Sudo: lab.SudoWithoutPassword, NoBash: variant == "alone"})
 		s.host.Exec(t, `cd /home/$1; for f in .bashrc .zshenv .cshrc; do echo 'echo Welcome; sh -c "echo motd >&2"' >$f; done`, "u"+shell)
+		if variant == "4" { // which takes the path of older versions
+			s.host.Exec(t, `echo BASH_VERSION=4.4 >>/home/$1/.bashrc`, "u"+shell)
+		}
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
 			conn := s.connect(t, "u"+shell)
@@ -78,8 +83,8 @@ func TestJournal(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.host.AddUser(t, lab.User{Name: "sue", Password: "sue's secret", Sudo: lab.SudoWithPassword})
-	s.host.AddUser(t, lab.User{Name: "dan", Shell: "dash"})
-	s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash"})
+	s.host.AddUser(t, lab.User{Name: "dan", Shell: "dash", NoBash: true})
+	s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash", NoBash: true})
 	asSue := func(t *testing.T) *remote.Conn {
 		target := s.target("sue")
 		target.Login.SudoPassword = "sue's secret"

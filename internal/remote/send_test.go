@@ -89,7 +89,7 @@ func TestFiles(t *testing.T) {
 	t.Run("a folder arrives, only its changes are sent again, and it comes back", func(t *testing.T) { roundTrip(t, sue) })
 	t.Run("the same with BusyBox's tools", func(t *testing.T) {
 		s := s.another(t, "busybox")
-		s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash"})
+		s.host.AddUser(t, lab.User{Name: "ash", Shell: "ash", NoBash: true})
 		s.host.Exec(t, `rm /usr/bin/b2sum; for tool in tar stat find sha256sum mv wc chmod tee tail cat; do ln -sf /bin/busybox /usr/bin/$tool; done`)
 		conn := s.connect(t, "ash")
 		roundTrip(t, conn)

@@ -46,8 +46,8 @@ _m_sweep() {
 }
 
 # Runs text $6 as step $4 unless that has a mark, and reports its output and
-# exit code. $5 is "sudo", "inplace" or empty. Never call this from a condition: that
-# would switch off "set -e" in the step.
+# exit code. $5 is "sudo", "inplace" or empty. Never call this from a
+# condition: that would switch off "set -e" in the step.
 _m_step() {
 	_m_admit "$1" "$2" "$3" || return
 	_m_at=$_m_dir/$4 _m_have=0
