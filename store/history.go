@@ -53,7 +53,7 @@ func (s *Store) ImportRun(ctx context.Context, run Run, plan Plan, events []Even
 		if err != nil && !errors.Is(err, ErrDuplicate) {
 			return false, err
 		}
-		first, events, err = e.end()+1, events[len(e.Events):], nil
+		first, events = e.end()+1, events[len(e.Events):]
 	}
 	return true, s.Runs().Put(ctx, run)
 }

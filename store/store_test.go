@@ -136,6 +136,17 @@ func TestLogShutsOutAnOldOwner(t *testing.T) {
 	})
 }
 
+func TestLogTakesMoreAtOnceThanADocumentHolds(t *testing.T) {
+	s, err := Open(t.Context(), docdbtest.SQLite(t), secret.GenerateKey())
+	noError(t, err)
+	chunk := make([]byte, 64<<10) // as from many hosts that print and capture it
+	events := slices.Repeat([]Event{{Type: EventOutput, Output: chunk}, {Type: EventVar, Data: chunk}}, docdb.MaxDocSize/len(chunk)+1)
+	noError(t, s.AppendEvents(t.Context(), 1, events...))
+	if got := len(eventsOf(t, s, 1)); got != len(events) {
+		t.Errorf("the log has %d of %d events", got, len(events))
+	}
+}
+
 func TestLogReadsBackFromAnyEvent(t *testing.T) {
 	eachPair(t, func(t *testing.T, s, _ *Store) {
 		run, _, err := s.CreateRun(t.Context(), "", emptyRun)
