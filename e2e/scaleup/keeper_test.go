@@ -1,6 +1,7 @@
 package scaleup
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -151,9 +152,12 @@ func TestKeeperSaysWhenItCannotWork(t *testing.T) {
 
 	c.ctl.StopSlurmctld(t)
 	awaitShown("the controller has not answered since")
-	if strings.Contains(c.Do(t, "GET", "/metrics", nil).Body, "muster_partition_pending_jobs") {
-		t.Error("the metrics still show the queue of a silent controller")
-	}
+	lab.Eventually(t, func() error { // pool show asks for itself, and the metrics follow the keeper's tick
+		if strings.Contains(c.Do(t, "GET", "/metrics", nil).Body, "muster_partition_pending_jobs") {
+			return errors.New("the metrics still show the queue of a silent controller")
+		}
+		return nil
+	})
 	c.ctl.StartSlurmctld(t)
 	c.ticks(t)
 }
