@@ -85,6 +85,18 @@ func TestRebootLeavesTheStepUnknownUntilSomeoneResolvesIt(t *testing.T) {
 	}
 }
 
+func TestLostCaptureIsAskedOfWhoeverResolvesTheStep(t *testing.T) {
+	s := newScene(t, site.Options{})
+	run := s.StartText(t, site.Task("", site.Stage("work", "node1", held("work"), "capture: old"), site.Stage("next", "node1", note("$MUSTER_VAR_OLD"))))
+	awaitNote(t, s.node1, "work")
+	s.node1.Reboot(t)
+	s.Await(t, run, store.Waiting, "resolve")
+	s.Do(t, http.MethodGet, fmt.Sprint("/runs/", run), nil).Want(t, http.StatusOK, `<input name="output"`, "It succeeded")
+	s.CLI(t, "resolve", fmt.Sprint(run), "node1", "succeeded", "--output", "1.10").Want(t, 0)
+	s.Await(t, run, store.Succeeded)
+	wantLedger(t, s.node1, "work 1.10")
+}
+
 func TestIdempotentStepIsRerunAfterAReboot(t *testing.T) {
 	s := newScene(t, site.Options{})
 	run := s.startHeld(t, "idempotent: true")
