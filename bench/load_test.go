@@ -100,7 +100,7 @@ func queueRow(t *testing.T) {
 		fmt.Printf("\n%-54s %11s %11s\n", fmt.Sprintf("%s, queueing %d runs:", engine, store.MaxActiveRuns), "first tenth", "last tenth")
 		fmt.Printf("  %-52s %s %s\n", "a request", milliseconds(taken[0]), milliseconds(taken[9]))
 		fmt.Printf("  %-52s %s %s\n", "muster's processor time for it", milliseconds(worked[0]), milliseconds(worked[9]))
-		const watched = 3 * time.Second
+		const watched = 2 * time.Second
 		time.Sleep(watched)
 		before := s.CPUTime(t)
 		time.Sleep(watched)

@@ -79,10 +79,10 @@ func (c contender) after(prepare func()) contender {
 	return c
 }
 
-// typical returns the median of nine rounds after a warm-up, or of as many as begin within a second.
+// typical returns the median of nine rounds after a warm-up, or of as many as begin within half a second.
 func (c contender) typical() time.Duration {
 	var taken []time.Duration
-	for began := time.Now(); len(taken) == 0 || len(taken) < 10 && time.Since(began) < time.Second; {
+	for began := time.Now(); len(taken) == 0 || len(taken) < 10 && time.Since(began) < time.Second/2; {
 		taken = append(taken, c.measure())
 	}
 	return median(taken[min(1, len(taken)-1):])
