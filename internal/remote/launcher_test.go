@@ -35,6 +35,12 @@ func TestAStepWithoutASubshellIsAStepLikeAnyOther(t *testing.T) {
 		wantStep(t, j, script("uname"), "new\n", 0)
 	})
 
+	subtest("errors", "an error names the line of the script", "", func(t *testing.T, j *remote.Journal) {
+		for _, first := range []string{"true", "cd /"} {
+			wantStep(t, j, script(first+"\nnonesuch"), "bash: line 2: nonesuch: command not found\n", 127)
+		}
+	})
+
 	subtest("aliases", "an alias may be anything", "shopt -s expand_aliases; alias uname='cd /'", func(t *testing.T, j *remote.Journal) {
 		wantStep(t, j, script("uname"), "", 0)
 		wantStep(t, j, script("echo $PWD"), "/home/aliases\n", 0)

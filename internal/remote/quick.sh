@@ -8,7 +8,6 @@
 
 # The launcher opens the other end of this pipe anew for each step.
 exec 4< <(:)
-[ "/proc/$$/fd/4" -ef /dev/fd/4 ] || return 0
 
 set -m
 coproc _m_launcher {
@@ -18,9 +17,10 @@ coproc _m_launcher {
 	trap 'exit 143' TERM
 	while read -r _m_a _m_b && LC_ALL=C read -rN "$_m_a" _m_line && exec 3>"/proc/$$/fd/4"; do
 		echo
+		# The empty expansion makes bash's errors count lines from the step's first.
 		case $_m_b in
-		inplace) eval "$_m_line" </dev/null >&3 2>&3 3>&- ;;
-		*) (set +m; exec </dev/null >&3 2>&3 3>&-; eval "$_m_line") ;;
+		inplace) eval "${_m_nl:LINENO=1}$_m_line" </dev/null >&3 2>&3 3>&- ;;
+		*) (set +m; exec </dev/null >&3 2>&3 3>&-; eval "${_m_nl:LINENO=1}$_m_line") ;;
 		esac
 		echo $?
 		exec 3>&-
