@@ -258,8 +258,12 @@ func TestPoolCreatesAndDestroysItsMachines(t *testing.T) {
 	live.JoinSlurm(t, c.ctl, "Feature=pool")
 	live.Exec(t, ": >/root/.ssh/authorized_keys")
 	c.add(t, lab.HostOptions{Name: "foreign"}).Exec(t, "echo ClusterName=other >/etc/slurm/slurm.conf")
-	id = c.scaleUp(t, "live", "foreign")
-	c.Await(t, id, store.Failed, "0 joined, 2 failed")
+	// Nor is a spare that was there before, and fails for another reason.
+	older := c.add(t, lab.HostOptions{Name: "older"})
+	older.Exec(t, "sed -i 's/^slurm:x:[0-9]*/slurm:x:4321/' /etc/passwd")
+	id = c.scaleUp(t, "live", "foreign", "older")
+	c.Await(t, id, store.Failed, "0 joined, 3 failed")
+	c.wantCause(t, id, "older", "4321")
 	c.wantCause(t, id, "live", "name live is in use")
 	c.wantCause(t, id, "foreign", `cluster "other"`)
 	if destroyed := c.ctl.Exec(t, "cat /shared/destroy 2>/dev/null || :"); destroyed != "" {
@@ -267,8 +271,20 @@ func TestPoolCreatesAndDestroysItsMachines(t *testing.T) {
 	}
 
 	c.ctl.Exec(t, "touch /shared/outage")
-	c.add(t, lab.HostOptions{Name: "stillborn"})
-	c.Await(t, c.scaleUp(t, "stillborn"), store.Failed, "(create) failed")
+	c.add(t, lab.HostOptions{Name: "stillborn"}).PowerOff()
+	locked := c.add(t, lab.HostOptions{Name: "locked"})
+	locked.Exec(t, ": >/root/.ssh/authorized_keys")
+	made := c.add(t, lab.HostOptions{Name: "made"})
+	made.PowerOff()
+	c.ctl.Exec(t, "rm /shared/create /shared/create.done")
+	id = c.scaleUp(t, "stillborn", "locked", "made")
+	c.ctl.WaitFor(t, "grep made /shared/create")
+	made.PowerOn(t)
+	c.ctl.Exec(t, "touch /shared/create.done")
+	c.Await(t, id, store.Failed, "(create) failed")
+	if destroyed := c.ctl.Exec(t, "cat /shared/destroy"); destroyed != "gpu made" {
+		t.Errorf("destroyed %q, and not just the machine that the run made", destroyed)
+	}
 	for _, name := range []string{"foreign", "stillborn"} {
 		if failures := c.member(t, name).Failures; failures != 1 {
 			t.Errorf("%s is held to have failed %d joins", name, failures)

@@ -38,19 +38,16 @@ type AtWorkError struct{ error }
 
 func (e *AtWorkError) Unwrap() error { return e.error }
 
-// CheckVacant returns an [*AtWorkError] unless Slurm says that no machine stands behind the host's name.
+// CheckVacant returns an error unless Slurm says that no machine stands behind the host's name.
 func (j *Join) CheckVacant(ctx context.Context) error {
 	if j.Name() == "" {
 		return nil
 	}
 	record, err := j.Pool.Slurm.Node(ctx, j.Name())
 	if record != nil && !record.Vacant() {
-		err = slurm.NameInUse(*record)
+		return slurm.NameInUse(*record)
 	}
-	if err != nil {
-		return &AtWorkError{err}
-	}
-	return nil
+	return err
 }
 
 // Preflight makes sure that the host is spare and can reach the controller, and

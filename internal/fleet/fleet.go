@@ -5,6 +5,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -42,6 +43,26 @@ func (f *Fleet) Connect(ctx context.Context, name string) (*remote.Conn, error) 
 		return nil, err
 	}
 	return f.pool.Get(ctx, target)
+}
+
+// Answers reports whether an SSH server answers for a stored host. It neither
+// logs in nor pins a key. A jump host that is down is an error, not a no.
+func (f *Fleet) Answers(ctx context.Context, name string) (bool, error) {
+	target, err := f.Target(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	if target.Jump != nil {
+		jump, err := f.pool.Get(ctx, *target.Jump)
+		if err != nil {
+			return false, err
+		}
+		defer jump.Release()
+	}
+	if _, err = f.pool.HostKey(ctx, target); errors.Is(err, remote.ErrUnreachable) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Run runs one command on a stored host, with no lock and no journal. It is for

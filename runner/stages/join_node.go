@@ -2,6 +2,7 @@ package stages
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -46,8 +47,10 @@ func (s *preflight) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 		if err := s.settle(ctx, step, j); err != nil {
 			return "", err
 		}
-		if err := j.Preflight(ctx); err != nil {
-			return "", noteAtWork(ctx, step, err)
+		if err := j.Preflight(ctx); errors.As(err, new(*cluster.AtWorkError)) {
+			return "", errors.Join(err, foundAtWork.Save(ctx, step, true))
+		} else if err != nil {
+			return "", err
 		}
 		return "", joinMemo.Save(ctx, step, j.Findings)
 	})

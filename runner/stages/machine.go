@@ -47,21 +47,46 @@ type provisionMachine struct{ joinStage }
 // foundAtWork is set for a host whose machine may have been there before the run, and in use.
 const foundAtWork = runner.Memo[bool]("at-work")
 
-// noteAtWork returns err, having stored what it means for the machine.
-func noteAtWork(ctx context.Context, step *runner.Step, err error) error {
-	if errors.As(err, new(*cluster.AtWorkError)) {
-		return errors.Join(err, foundAtWork.Save(ctx, step, true))
+// before is what stood behind the host's name when the run came to provision it.
+type before string
+
+const (
+	notAsked   before = "" // and so provision has not started
+	aMachine   before = "machine"
+	noMachine  before = "nothing"
+	seenBefore        = runner.Memo[before](runner.OwnMemoPrefix + "/before")
+)
+
+// lookFirst records, once and before provision starts, whether the host has a
+// machine already. A pinned key counts as one that is switched off, since
+// releasing a machine forgets its key.
+func (s *provisionMachine) lookFirst(ctx context.Context, step *runner.Step, j *cluster.Join) error {
+	if seen, err := seenBefore.Load(step); seen != notAsked || err != nil {
+		return err
 	}
-	return err
+	// A host with a record of its own is preflight's to settle.
+	if j.Host.Node.State != "" {
+		return seenBefore.Save(ctx, step, aMachine)
+	}
+	if err := j.CheckVacant(ctx); err != nil {
+		return err
+	}
+	if len(j.Host.HostKeys) > 0 {
+		return seenBefore.Save(ctx, step, aMachine)
+	}
+	switch answers, err := s.site.Fleet.Answers(ctx, step.Host); {
+	case err != nil:
+		return err
+	case answers:
+		return seenBefore.Save(ctx, step, aMachine)
+	}
+	return seenBefore.Save(ctx, step, noMachine)
 }
 
 func (s *provisionMachine) Run(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
-		// A host with a record of its own is preflight's to settle.
-		if !step.Resumed && j.Host.Node.State == "" {
-			if err := j.CheckVacant(ctx); err != nil {
-				return "", noteAtWork(ctx, step, err)
-			}
+		if err := s.lookFirst(ctx, step, j); err != nil {
+			return "", err
 		}
 		run, err := runErrand(ctx, s.site, step, "provision", step.Plan.Provision)
 		if err != nil {
@@ -93,27 +118,45 @@ func countFailure(ctx context.Context, step *runner.Step, j *cluster.Join) error
 	return j.GiveUp(ctx, true)
 }
 
-// Undo destroys the machine, unless it may be in use or still hold the cluster's key.
+// Undo destroys the machine only if this run made it: none answered before
+// provision, and one does now. It must not be in use or still hold the cluster's key.
 func (s *provisionMachine) Undo(ctx context.Context, step *runner.Step) runner.Outcome {
 	return s.with(ctx, step, func(j *cluster.Join) (string, error) {
 		if err := countFailure(ctx, step, j); err != nil {
 			return "", err
 		}
+		seen, err := seenBefore.Load(step)
+		if err != nil {
+			return "", err
+		}
 		switch atWork, err := foundAtWork.Load(step); {
 		case err != nil:
 			return "", err
+		case seen == notAsked:
+			return "no machine was made", nil
+		case seen == aMachine:
+			return "the machine was not released, since it was there before this run", nil
 		case atWork:
-			return "the machine, if there is one, was not released, since it may be in use", nil
+			return "the machine was not released, since it may be in use", nil
 		case step.Plan.Release == nil:
 			return "the machine stays, since the pool has no release task", nil
 		case !step.RollbackIntact || j.Host.Node.State != "":
 			return "", errors.New("the machine was not released, because its rollback is not complete")
 		}
 		// Releasing under a provision that is still at work could leave a machine behind.
-		if run, err := runErrand(ctx, s.site, step, "provision", step.Plan.Provision); !run.Status.Final() {
+		run, err := runErrand(ctx, s.site, step, "provision", step.Plan.Provision)
+		if !run.Status.Final() {
 			return "", err
 		}
-		return release(ctx, s.site, step)
+		switch answers, err := s.site.Fleet.Answers(ctx, step.Host); {
+		case err != nil:
+			return "", fmt.Errorf("the machine was not released: %w", err)
+		case answers:
+			return release(ctx, s.site, step)
+		case run.Status == store.Succeeded && time.Since(run.Finished) < bootWithin:
+			return "", patiently(step, 10*time.Second, "waiting for the new machine to answer, to release it")
+		}
+		return "", fmt.Errorf("nothing was released: no machine answers, so one of this name may be older than this run. Check the cloud for what run %d (%s) left", run.ID, run.Task)
 	})
 }
 
