@@ -103,6 +103,7 @@ func TestPlaybooks(t *testing.T) {
 	t.Run("run with muster's logins and take variables as data", f.loginsAndVariables)
 	t.Run("a check changes nothing", f.checkChangesNothing)
 	t.Run("a retry plays only the failed host", f.retryPlaysOnlyFailedHost)
+	t.Run("an edited playbook reaches no later batch", f.editedPlaybookReachesNoLaterBatch)
 	t.Run("a playbook that ends early is no success", f.earlyEndIsNoSuccess)
 	t.Run("cancel stops the commands on the hosts", f.cancelStopsCommands)
 	t.Run("cancel does not claim to have stopped an async task", f.cancelLeavesAsyncUnknown)
@@ -173,6 +174,12 @@ func (f fleet) retryPlaysOnlyFailedHost(t *testing.T) {
 	if played := strings.Fields(f.web.ReadFile(t, "/tmp/played") + " / " + f.db.ReadFile(t, "/tmp/played")); strings.Join(played, " ") != "2 / 2 2" {
 		t.Errorf("played: %v", played)
 	}
+}
+
+func (f fleet) editedPlaybookReachesNoLaterBatch(t *testing.T) {
+	const editsItself = `- {hosts: all, gather_facts: false, tasks: [{shell: "echo >>{{ playbook_dir }}/site.yaml", delegate_to: localhost}]}`
+	id := f.StartText(t, "batch: 1\n"+f.task(t, editsItself, ""))
+	f.Await(t, id, store.Failed, "1 succeeded, 1 failed", "changed during the run")
 }
 
 func (f fleet) earlyEndIsNoSuccess(t *testing.T) {

@@ -50,14 +50,31 @@ func TestFileStages(t *testing.T) {
 	})
 
 	t.Run("content that changes during a run reaches no later host", func(t *testing.T) {
-		id := s.StartText(t, site.Task("batch: 1",
-			stage("nodes", "File, type: RemoteFile", fmt.Sprintf("fromNetwork: %s/moving, to: /opt/in", url)),
-			stage("nodes", "Wait, type: Command", "command: test -e /shared/go, interval: 1s")))
-		awaitWaiting(t, s, id)
+		for name, first := range map[string]string{
+			"url":    stage("nodes", "File, type: RemoteFile", fmt.Sprintf("fromNetwork: %s/moving, to: /opt/in, name: url", url)),
+			"folder": stage("nodes", "File, type: LocalFiles", "from: edited, to: /opt/in, name: folder"),
+			"script": stage("nodes", "Script", "file: edited/make.sh"),
+		} {
+			writeFile(t, files+"/edited/make.sh", "mkdir -p /opt/in/script # 1", 0o644)
+			id := s.StartText(t, site.Task("batch: 1", first, stage("nodes", "Wait, type: Command", "command: test -e /shared/go-"+name+", interval: 1s")))
+			awaitWaiting(t, s, id)
+			writeFile(t, files+"/edited/make.sh", "mkdir -p /opt/in/script # 2", 0o644)
+			s.Crash(t)
+			node.Exec(t, "touch /shared/go-"+name)
+			s.Await(t, id, store.Failed, "node2 failed", "changed during the run")
+			equal(t, s.Lab.Nodes[1].Exists(t, "/opt/in/"+name), false)
+		}
+	})
+
+	t.Run("a running script is followed to its end although its file has changed", func(t *testing.T) {
+		writeFile(t, files+"/slow.sh", "echo first >>/tmp/slow; until [ -e /tmp/slow.go ]; do sleep 0.1; done", 0o644)
+		id := s.StartText(t, site.Task("", stage("node1", "Script", "file: slow.sh")))
+		node.WaitFor(t, "test -s /tmp/slow")
+		writeFile(t, files+"/slow.sh", "echo second >>/tmp/slow", 0o644)
 		s.Crash(t)
-		node.Exec(t, "touch /shared/go")
-		s.Await(t, id, store.Failed, "node2 failed", "changed during the run")
-		equal(t, s.Lab.Nodes[1].Exists(t, "/opt/in/moving"), false)
+		node.Exec(t, "touch /tmp/slow.go")
+		s.Await(t, id, store.Succeeded)
+		equal(t, node.Exec(t, "cat /tmp/slow"), "first")
 	})
 
 	t.Run("a bad download reaches no host", func(t *testing.T) {

@@ -60,6 +60,14 @@ func Bytes(data []byte) *Content {
 // SHA256 returns the content's checksum in hexadecimal.
 func (c *Content) SHA256() (string, error) { return c.sha256() }
 
+// Digest tells contents apart, by the sum that sending this one takes anyway.
+func (c *Content) Digest() (string, error) {
+	if c.size < largeFile {
+		return c.sha256()
+	}
+	return c.blake2b()
+}
+
 // copyTo writes the content, calling beforeEnd, if set, ahead of the last byte.
 func (c *Content) copyTo(w io.Writer, beforeEnd func() error) error {
 	r, err := c.open()

@@ -85,12 +85,8 @@ func (c *Conn) Send(ctx context.Context, upload Upload) (changed int, err error)
 	defer hashing.Wait()
 	hashing.Go(func() { // while the host does the same
 		for _, file := range upload.Files {
-			switch { // an error is reported when the sum is used
-			case file.Content == nil || ctx.Err() != nil:
-			case file.Content.size < largeFile:
-				_, _ = file.Content.sha256()
-			default:
-				_, _ = file.Content.blake2b()
+			if file.Content != nil && ctx.Err() == nil {
+				_, _ = file.Content.Digest() // an error is reported when the sum is used
 			}
 		}
 	})

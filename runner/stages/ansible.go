@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,8 +20,9 @@ import (
 )
 
 const (
-	defaultForks = 20
-	maxForks     = 500
+	defaultForks     = 20
+	maxForks         = 500
+	maxPlaybookBytes = 16 << 20
 )
 
 // playbookStarted holds the attempt in which Ansible was last started on a host.
@@ -40,7 +39,8 @@ type playbook struct {
 	Check     bool           `yaml:"check"`
 	Forks     int            `yaml:"forks"`
 
-	site *Site
+	site  *Site
+	first pin
 }
 
 func (p *playbook) Validate() error {
@@ -163,7 +163,7 @@ func (p *playbook) play(ctx context.Context, steps map[string]*runner.Step) (res
 	}
 	run.ExtraVars["muster_inputs"], _ = json.Marshal(first.Run.Inputs) // text always encodes
 	if p.Playbook != "" {
-		if run.Path, err = p.locate(); err != nil {
+		if run.Path, err = p.locate(ctx, first); err != nil {
 			return nil, false, err
 		}
 	}
@@ -182,17 +182,16 @@ func (p *playbook) play(ctx context.Context, steps map[string]*runner.Step) (res
 	return results, whole, err
 }
 
-// locate returns the playbook's absolute path, if it is a file in the files folder.
-func (p *playbook) locate() (string, error) {
-	folder, name, err := inFilesFolder(p.site, p.Playbook)
+// locate returns the playbook's absolute path, if it is a file in the files folder and is as the first hosts had it.
+func (p *playbook) locate(ctx context.Context, step *runner.Step) (string, error) {
+	path, text, err := readInFilesFolder(p.site, p.Playbook, maxPlaybookBytes+1)
 	if err != nil {
 		return "", err
 	}
-	file, err := os.OpenInRoot(folder, name)
-	if err != nil {
-		return "", unreadable(folder, err)
+	if len(text) > maxPlaybookBytes {
+		return "", fmt.Errorf("%s is larger than %d MiB. Move its data to files of their own", p.Playbook, maxPlaybookBytes>>20)
 	}
-	return filepath.Join(folder, name), file.Close()
+	return path, p.first.hold(ctx, step, p.Playbook, remote.Bytes(text))
 }
 
 // inventory holds all the hosts that the stage had in the run first asked for,

@@ -29,6 +29,7 @@ type serverFiles struct {
 
 	site  *Site
 	files perStage[[]remote.File]
+	first pin
 }
 
 func (f *serverFiles) Validate() error {
@@ -51,11 +52,36 @@ func (f *serverFiles) Describe() string {
 }
 
 func (f *serverFiles) Run(ctx context.Context, step *runner.Step) runner.Outcome {
-	files, err := f.files.get(ctx, step, f.list)
+	files, err := f.files.get(ctx, step, func() ([]remote.File, error) {
+		files, err := f.list()
+		if err != nil {
+			return nil, err
+		}
+		listed, err := manifest(files)
+		if err != nil {
+			return nil, err
+		}
+		return files, f.first.hold(ctx, step, f.From, listed)
+	})
 	if err != nil {
 		return runner.Failed(err)
 	}
 	return f.send(ctx, step, f.To, files)
+}
+
+// manifest stands for the files' names and contents. It leaves out their times, which differ between replicas.
+func manifest(files []remote.File) (_ *remote.Content, err error) {
+	var lines []byte
+	for _, file := range files {
+		sum := "folder"
+		if file.Content != nil {
+			if sum, err = file.Content.Digest(); err != nil {
+				return nil, fmt.Errorf("read %s: %w", file.Name, err)
+			}
+		}
+		lines = fmt.Appendf(lines, "%s %q\n", sum, file.Name)
+	}
+	return remote.Bytes(lines), nil
 }
 
 func (f *serverFiles) list() ([]remote.File, error) {
@@ -145,6 +171,23 @@ func inFilesFolder(site *Site, given string) (folder, name string, err error) {
 		return "", "", fmt.Errorf("%s is outside the files folder, %s. Move it there, or set filesDir in the config", given, folder)
 	}
 	return folder, name, nil
+}
+
+// readInFilesFolder returns a file's absolute path and its content, of which it reads at most limit bytes.
+func readInFilesFolder(site *Site, given string, limit int64) (absolute string, content []byte, err error) {
+	folder, name, err := inFilesFolder(site, given)
+	if err != nil {
+		return "", nil, err
+	}
+	file, err := os.OpenInRoot(folder, name)
+	if err != nil {
+		return "", nil, unreadable(folder, err)
+	}
+	defer file.Close()
+	if content, err = io.ReadAll(io.LimitReader(file, limit)); err != nil {
+		return "", nil, unreadable(folder, err)
+	}
+	return filepath.Join(folder, name), content, nil
 }
 
 // checkInFilesFolder refuses a path that no run could read, before an earlier

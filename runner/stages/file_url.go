@@ -30,6 +30,7 @@ type fromURL struct {
 
 	site    *Site
 	content perStage[*remote.Content]
+	first   pin
 	spool   *os.File // holds content
 }
 
@@ -74,28 +75,11 @@ func (f *fromURL) download(ctx context.Context, step *runner.Step, url string) (
 	if err := f.verify(content); err != nil {
 		return nil, err
 	}
-	if err := pin(ctx, step, content); err != nil {
+	if err := f.first.hold(ctx, step, "the URL's content", content); err != nil {
 		return nil, err
 	}
 	f.spool = spool
 	return content, nil
-}
-
-// pin holds a stage to the first content that it downloaded. It downloads again
-// after a wait or a restart, and its later hosts must get what the first got.
-func pin(ctx context.Context, step *runner.Step, content *remote.Content) error {
-	pinned := runner.Memo[string](runner.OwnMemoPrefix + step.Stage.Name + "/sha256")
-	sum, err := content.SHA256()
-	if err != nil {
-		return err
-	}
-	switch first, err := pinned.Earlier(step); {
-	case err != nil || first == sum:
-		return err
-	case first != "":
-		return fmt.Errorf("the URL's content changed during the run, from sha256:%s to sha256:%s, so it was not sent. Start a new run to give all hosts the new content", first, sum)
-	}
-	return pinned.Save(ctx, step, sum)
 }
 
 // Close frees the download's disk space.

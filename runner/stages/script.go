@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/muster-ops/muster/internal/plain"
+	"github.com/muster-ops/muster/internal/remote"
 	"github.com/muster-ops/muster/internal/shell"
 	"github.com/muster-ops/muster/runner"
 )
@@ -24,8 +23,9 @@ type scriptStage struct {
 	Interpreter string   `yaml:"interpreter"`
 	Args        []string `yaml:"args"`
 
-	site *Site
-	text perStage[string]
+	site  *Site
+	text  perStage[string]
+	first pin
 }
 
 func (s *scriptStage) Validate() error {
@@ -46,9 +46,10 @@ func (s *scriptStage) Describe() string {
 }
 
 func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome {
-	text, err := s.text.get(ctx, step, s.read)
+	text, err := s.text.get(ctx, step, func() (string, error) { return s.read(ctx, step) })
 	if err != nil && step.Resumed {
-		return runner.Unwatched(fmt.Sprintf("the script may still be running, but cannot be read here to reattach; put it back and resolve with recheck: %v", err))
+		// The script may be running. Exec reattaches to it if so, and runs this in its place if not.
+		return runner.Exited(step.Exec(ctx, "", remote.Command{Script: "printf '%s\\n' " + shell.Quote(err.Error()) + "; exit 1", POSIX: true}))
 	} else if err != nil {
 		return runner.Failed(err)
 	}
@@ -64,29 +65,20 @@ func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome
 	return runner.Exited(step.Exec(ctx, "", cmd))
 }
 
-func (s *scriptStage) read() (string, error) {
+func (s *scriptStage) read(ctx context.Context, step *runner.Step) (string, error) {
 	if s.File == "" {
 		return s.Script, nil
 	}
-	folder, name, err := inFilesFolder(s.site, s.File)
+	path, text, err := readInFilesFolder(s.site, s.File, maxScriptBytes+1)
 	if err != nil {
 		return "", err
-	}
-	file, err := os.OpenInRoot(folder, name)
-	if err != nil {
-		return "", unreadable(folder, err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxScriptBytes+1))
-	if err != nil {
-		return "", unreadable(folder, err)
 	}
 	if len(text) > maxScriptBytes {
 		return "", fmt.Errorf("%s is larger than %d KiB. Send it with a File stage and run it with a command", s.File, maxScriptBytes>>10)
 	}
 	script := plain.Text(string(text))
 	if strings.TrimSpace(script) == "" {
-		return "", fmt.Errorf("%s is empty, so there is nothing to run. Check the copy in %s", s.File, folder)
+		return "", fmt.Errorf("%s is empty, so there is nothing to run. Check %s", s.File, path)
 	}
-	return script, nil
+	return script, s.first.hold(ctx, step, s.File, remote.Bytes([]byte(script)))
 }
