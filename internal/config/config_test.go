@@ -92,12 +92,12 @@ clusters: {main: {controller: ctl, commandPrefix: "env A=${UNSET}"}}
 
 func TestOnlyCommandsKeepTheirVariables(t *testing.T) {
 	t.Setenv("WORD", "ours")
-	c := mustLoad(t, `login: {username: ann, password: "two ${WORD} words"}
+	c := mustLoad(t, `login: {username: "two ${WORD} words", password: "$WORD$$ ${} ${1} $"}
 clusters: {main: {controller: ctl, commandPrefix: "${WORD}"}}
 pools: {gpu: {cluster: main, group: g, partition: p, checks: [{name: a, command: "${WORD}/check"}]}}
 `)
-	got := []string{c.Login.Password, c.Clusters["main"].CommandPrefix, c.Pools["gpu"].Checks[0].Command}
-	if diff := cmp.Diff([]string{"two ours words", "ours", "${WORD}/check"}, got); diff != "" {
+	got := []string{c.Login.Username, c.Login.Password, c.Clusters["main"].CommandPrefix, c.Pools["gpu"].Checks[0].Command}
+	if diff := cmp.Diff([]string{"two ours words", "$WORD$$ ${} ${1} $", "ours", "${WORD}/check"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -144,6 +144,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"listen: '::'\nlogin: {username: ann, password: Ann}":                         "default password",
 		"publicURL: https://muster.example.org\n" + gslaveConfig:                      "there is a publicURL",
 		"proxy: {trusted: 127.0.0.1, header: X-Real-IP}\n" + gslaveConfig:             "there is a proxy",
+		"login: {username: ann, password: 'hunter2${PATH}'}":                          "login.password: has ${…} inside it",
+		"gitlab: {secret: 'x${hunter2}'}":                                             "gitlab.secret: has ${…} inside it",
 		"login: {username: ann}":                                                      "login.password: give one",
 		"database: {databaseType: mysql, host: db}":                                   "must be mongodb",
 		"database: {basename: muster}":                                                "database.connPath: give",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -10,14 +11,19 @@ import (
 var (
 	variable   = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 	commandKey = regexp.MustCompile(`^(pools\..*\]\.command|(clusters\..*|salt)\.commandPrefix)$`)
+	secretKey  = regexp.MustCompile(`(?i)(password|secret|token|^encryptionKey)$`)
 )
 
 // fromEnvironment replaces each ${NAME} in a value. Inside a command it is left
-// for the shell that runs the command.
+// for the shell that runs the command. Inside a secret it may as well be part of
+// the secret, so it is refused.
 func fromEnvironment(path, value string) (expanded string, err error) {
 	trimmed := strings.TrimSpace(value)
-	if first := variable.FindString(value); first == "" || commandKey.MatchString(path) && first != trimmed {
+	switch first := variable.FindString(value); {
+	case first == "", first != trimmed && commandKey.MatchString(path):
 		return value, nil
+	case first != trimmed && secretKey.MatchString(path):
+		return "", errors.New(`has ${…} inside it, which could be a variable or part of the secret. Put the whole secret in an environment variable, and write only "${NAME}" here`)
 	}
 	return variable.ReplaceAllStringFunc(trimmed, func(reference string) string {
 		name := reference[2 : len(reference)-1]
