@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/suggest"
 )
@@ -20,7 +21,7 @@ import (
 // person who sent it. An empty body leaves into as it is. No value is quoted
 // back, since it may be a secret.
 func DecodeJSON[T any](body []byte, into *T) error {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body = []byte(plain.Text(string(body)))
 	if !utf8.Valid(body) {
 		return refusal.Invalid.Errorf("The body is not UTF-8 text. Save it as UTF-8.")
 	}

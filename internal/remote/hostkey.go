@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 )
 
@@ -42,19 +44,40 @@ func loadTrust(options Options) (trust, error) {
 		}
 		t.authorities = append(t.authorities, key)
 	}
-	for _, name := range options.KnownHostsFiles {
-		// The mark would hide the first host, whose key would then be taken on trust.
-		if text, _ := os.ReadFile(name); bytes.HasPrefix(text, []byte("\ufeff")) {
-			return t, refusal.Invalid.Errorf("%s starts with a byte order mark. Save it as UTF-8 without one", name)
-		}
-	}
 	if len(options.KnownHostsFiles) > 0 {
 		var err error
-		if t.knownHosts, err = knownhosts.New(options.KnownHostsFiles...); err != nil {
+		if t.knownHosts, err = readKnownHosts(options.KnownHostsFiles); err != nil {
 			return t, refusal.Invalid.Errorf("read known_hosts: %w", err)
 		}
 	}
 	return t, nil
+}
+
+// readKnownHosts reads the files however they were saved. The library takes
+// only names, so a file that is not plain text reaches it as a copy.
+func readKnownHosts(names []string) (ssh.HostKeyCallback, error) {
+	names = slices.Clone(names)
+	for i, name := range names {
+		saved, err := os.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		text := plain.Text(string(saved))
+		if text == string(saved) {
+			continue
+		}
+		copied, err := os.CreateTemp("", filepath.Base(name)+".copy")
+		if err != nil {
+			return nil, fmt.Errorf("%w. Save %s as plain UTF-8 with Unix line ends, which needs no copy", err, name)
+		}
+		defer os.Remove(copied.Name())
+		_, err = copied.WriteString(text)
+		if err := errors.Join(err, copied.Close()); err != nil {
+			return nil, err
+		}
+		names[i] = copied.Name()
+	}
+	return knownhosts.New(names...)
 }
 
 // names returns the forms under which a file or a certificate may list a target.

@@ -91,6 +91,7 @@ func TestPool(t *testing.T) {
 			s.host.Address + " " + s.host.HostKey: nil,
 			"node1 " + s.host.HostKey + "\r":      nil,
 			"node1 " + otherKey:                   remote.ErrHostKeyChanged,
+			"\ufeffnode1 " + otherKey:             remote.ErrHostKeyChanged,
 			"node2 " + s.host.HostKey:             remote.ErrHostKeyUnknown,
 			"@revoked * " + s.host.HostKey:        remote.ErrHostKeyChanged,
 		} {
@@ -98,8 +99,6 @@ func TestPool(t *testing.T) {
 				t.Errorf("%s: got %v, want %v", line, err, want)
 			}
 		}
-		_, err := remote.NewPool(knownHosts(t, "\ufeffnode1 "+otherKey))
-		wantError(t, err, nil, "byte order mark")
 	})
 
 	t.Run("certificate authorities vouch for hosts and users", func(t *testing.T) {
