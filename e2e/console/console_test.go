@@ -173,7 +173,7 @@ func TestRunOfAThousandHostsStaysLight(t *testing.T) {
 	id := s.StartText(t, site.Task("", stages...))
 	b := newBrowser(t, s)
 	b.signIn(s.Token)
-	b.open(fmt.Sprint("/runs/", id), "1000 failed", "n[0000-0999] failed at stage3", "1 to 100 of 1000")
+	b.open(fmt.Sprint("/runs/", id), "1000 failed", "n[0000-0999] failed at stage0", "1 to 100 of 1000")
 	b.holds("document.querySelectorAll('.map i').length === 1000 && document.querySelectorAll('*').length < 6000")
 	b.look("thousand")
 	b.press("Next →", "101 to 200 of 1000", "n0199")
