@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"crypto/subtle"
 	"net/http"
 	"net/url"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/secret"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -35,7 +35,7 @@ func (s *console) identify(v *visit) (err error) {
 		return err
 	}
 	v.caller.Via, v.csrf = "console", csrfOf(cookie)
-	if v.c.Method() == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.form.Get("csrf")), []byte(v.csrf)) != 1 {
+	if v.c.Method() == http.MethodPost && !secret.Equal(v.form.Get("csrf"), v.csrf) {
 		return refusal.Forbidden.Errorf("That form is from an earlier sign-in or another site, so nothing was done. Try again from a fresh page, such as this one.")
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 // Heartbeat is the longest that a server leaves a stream silent.
@@ -64,10 +65,8 @@ func (f *follower[Req, Item]) follow(ctx context.Context) error {
 			reported = time.Now()
 			f.client.OnBreak(err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(resumeEvery):
+		if err := sleep.For(ctx, resumeEvery); err != nil {
+			return err
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/share"
 	"github.com/muster-ops/muster/internal/shell"
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 // Runner runs a script under sh where Slurm's commands work, with an
@@ -165,10 +166,8 @@ func poll(ctx context.Context, check func() (done bool, err error)) error {
 		if done, err := check(); done || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
+		if err := sleep.For(ctx, wait); err != nil {
+			return err
 		}
 	}
 }

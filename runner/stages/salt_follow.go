@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/salt"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/runner"
 )
 
@@ -34,10 +35,8 @@ func (j *followedJob) follow(ctx context.Context) {
 	j.asked, j.misses = time.Now(), map[string]int{}
 	heard := time.Now()
 	for pause := 100 * time.Millisecond; len(j.open) > 0; pause = min(pause*3/2, 5*time.Second) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			settle(j.open, runner.Failed(context.Cause(ctx)))
+		if err := sleep.For(ctx, pause); err != nil {
+			settle(j.open, runner.Failed(err))
 			return
 		}
 		switch err := j.collect(ctx); {

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-ops/muster/internal/node"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/salt"
+	"github.com/muster-ops/muster/internal/sleep"
 	"github.com/muster-ops/muster/runner"
 	"github.com/muster-ops/muster/store"
 )
@@ -315,10 +316,8 @@ func (e *enrolling) watch(ctx context.Context, limit time.Duration, what string,
 			e.step.Note("waiting for %s (%s of %s)", what, time.Since(e.step.Started).Round(time.Second), limit)
 			noted = time.Now()
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(watchPause):
+		if err := sleep.For(ctx, watchPause); err != nil {
+			return err
 		}
 	}
 }
