@@ -19,6 +19,9 @@ var (
 // pipeline or a subshell) and does nothing that could change the shell that
 // evaluates it, provided that none of the commands it returns is a function or
 // an alias. Anything it is unsure of gives false.
+//
+// The same rules hold inside the job: a subshell shares that shell's $$ and its
+// hidden descriptors, and a syntax error in a substitution there ends the shell.
 func SoleJob(script string) (commands []string, ok bool) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
 	// The parser takes a carriage return for a blank, which bash does not.
@@ -27,7 +30,15 @@ func SoleJob(script string) (commands []string, ok bool) {
 	}
 	jobs := 0
 	ok = true
-	syntax.Walk(file, func(node syntax.Node) bool {
+	var visit func(syntax.Node) bool
+	oneJob := func(parts ...*syntax.Stmt) {
+		before := jobs
+		for _, part := range parts {
+			syntax.Walk(part, visit)
+		}
+		jobs = before + 1
+	}
+	visit = func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case nil, *syntax.File, *syntax.IfClause, *syntax.Block, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
 		case *syntax.Stmt:
@@ -37,11 +48,11 @@ func SoleJob(script string) (commands []string, ok bool) {
 		case *syntax.ParamExp:
 			ok = ok && isPlainVariable(script[node.Pos().Offset():node.End().Offset()])
 		case *syntax.Subshell:
-			jobs++
+			oneJob(node.Stmts...)
 			return false
 		case *syntax.BinaryCmd:
 			if node.Op == syntax.Pipe || node.Op == syntax.PipeAll {
-				jobs++ // each part has a subshell
+				oneJob(node.X, node.Y)
 				return false
 			}
 		case *syntax.CallExpr:
@@ -57,7 +68,8 @@ func SoleJob(script string) (commands []string, ok bool) {
 			ok = false
 		}
 		return ok
-	})
+	}
+	syntax.Walk(file, visit)
 	if !ok || jobs > 1 {
 		return nil, false
 	}
