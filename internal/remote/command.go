@@ -106,7 +106,8 @@ func (c Command) text() string {
 	if !c.Background {
 		return b.String()
 	}
-	return "(" + b.String() + ") </dev/null & sleep 1; kill -0 $! 2>/dev/null || wait $!"
+	// The shell's report of a crash would quote the job, secrets and all.
+	return "(" + b.String() + ") </dev/null & exec 2>/dev/null; sleep 1; kill -0 $! 2>/dev/null || wait $!"
 }
 
 // inPlace returns a line that runs the command and leaves its shell as it was,

@@ -171,7 +171,8 @@ func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo str
 	default:
 		return text, "", nil
 	}
-	return "printf %s " + quoteLine(input) + " | " + line, sudo, nil
+	// A shell reports a job that a signal ended by its text, which holds secrets here.
+	return "exec 3>&2 2>/dev/null; printf %s " + quoteLine(input) + " | " + line + " 2>&3 3>&-", sudo, nil
 }
 
 // Close lets go of the journal and keeps its evidence. Between calls a journal
@@ -206,6 +207,8 @@ func (c *Conn) expect(report, want string) (string, error) {
 		return "", ErrStepLost
 	case "survivors":
 		return "", fmt.Errorf("process group %s on %s outlived SIGKILL", rest, host)
+	case "lingering":
+		return "", fmt.Errorf("a process of the step outlived an earlier stop. End it on %s as root", host)
 	case "unwritable":
 		return "", refusal.Conflict.Errorf("%s cannot record steps: its temporary folders are full or read-only. Free some space in /tmp", host)
 	}

@@ -6,8 +6,8 @@
 #   ID.mark    made exclusively before step ID starts. Its lines, in order:
 #              "shell PID START [sudo|inplace]"; unless the step is short,
 #              "group|launcher PID START SESSION" and "tee PID"; "full" if the disk
-#              had no room for output; "stopped" before a stop's signal; and
-#              "exit CODE".
+#              had no room for output; "stopped" and "doomed GROUP..." before a
+#              stop's signal; and "exit CODE".
 #   ID.out     the head of the step's output
 #   ID.tail    the end of whatever did not fit there
 # START is a process's start time, which tells it from a later one with its PID.
@@ -71,7 +71,7 @@ _m_claim() {
 
 # Reads the mark of the step at _m_at.
 _m_load() {
-	_m_shell= _m_since= _m_how= _m_group= _m_born= _m_tee= _m_full= _m_exit= _m_stopped=
+	_m_shell= _m_since= _m_how= _m_group= _m_born= _m_tee= _m_full= _m_exit= _m_stopped= _m_doomed=
 	while read -r _m_a _m_b _m_c _m_d; do
 		case $_m_a in
 		shell) _m_shell=$_m_b _m_since=$_m_c _m_how=$_m_d ;;
@@ -79,6 +79,7 @@ _m_load() {
 		tee) _m_tee=$_m_b ;;
 		full) _m_full=1 ;;
 		stopped) _m_stopped=y ;;
+		doomed) _m_doomed="$_m_doomed $_m_b $_m_c $_m_d" ;;
 		exit) _m_exit=$_m_b; [ "$_m_stopped$_m_b" != y0 ] || _m_exit=143 ;;
 		esac
 	done <"$_m_at.mark"

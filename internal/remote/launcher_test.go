@@ -46,6 +46,37 @@ func TestAStepWithoutASubshellIsAStepLikeAnyOther(t *testing.T) {
 		wantStep(t, j, script("echo $PWD"), "/home/aliases\n", 0)
 	})
 
+	subtest("own", "its $$ is its own, in a pipeline too", "", func(t *testing.T, j *remote.Journal) {
+		wantStep(t, j, script("(/bin/kill -s USR1 $$) | true"), "", 138)
+	})
+
+	subtest("crashes", "a crash does not print its script and secrets", "", func(t *testing.T, j *remote.Journal) {
+		crash := remote.Command{Script: "exec sh raise", Env: []string{"MUSTER_SECRET_A=it's secret"}}
+		s.host.WriteFile(t, "/home/crashes/raise", `echo dying >&2; kill -s KILL $$`, 0o644)
+		asRoot, inBackground := crash, crash
+		asRoot.Sudo, inBackground.Background = true, true
+		wantStep(t, j, asRoot, "dying\n", 137)
+		wantStep(t, j, inBackground, "dying\n", 137)
+	})
+
+	subtest("globs", "an error that ends a shell is its exit code", "shopt -s failglob", func(t *testing.T, j *remote.Journal) {
+		wantStep(t, j, script("ls nonesuch*"), "bash: line 1: no match: nonesuch*\n", 1)
+	})
+
+	subtest("hardened", "it may outlast TMOUT", "readonly TMOUT=3", func(t *testing.T, j *remote.Journal) {
+		wantStep(t, j, script("sleep 5; echo done"), "done\n", 0)
+	})
+
+	subtest("limited", "a repeated stop is not confirmed while what the first could not end runs", "", func(t *testing.T, j *remote.Journal) {
+		s.host.Exec(t, `echo 'limited ALL=NOPASSWD: /bin/sh work' >/etc/sudoers.d/limited`)
+		s.host.WriteFile(t, "/home/limited/work", `trap '' TERM; echo $$ >pid; echo up; exec sleep 4106`, 0o644)
+		begin(t, j, "s", script("cd; sudo /bin/sh work; echo on")).waitFor(t, "up")
+		wantError(t, j.Stop(t.Context(), "s"), remote.ErrUnconfirmed)
+		wantError(t, j.Stop(t.Context(), "s"), remote.ErrUnconfirmed, "as root")
+		s.host.Exec(t, `kill -9 $(cat /home/limited/pid)`)
+		must(t, j.Stop(t.Context(), "s"))
+	})
+
 	subtest("signals", "a signal to its program is not one to the shell", "", func(t *testing.T, j *remote.Journal) {
 		s.host.WriteFile(t, "/home/signals/raise", `(sleep 1; kill -s CONT $$) >/dev/null 2>&1 & kill -s $1 $$; echo on`, 0o644)
 		wantStep(t, j, script("sh raise INT"), "", 130)

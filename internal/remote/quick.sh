@@ -9,13 +9,16 @@
 # The launcher opens the other end of this pipe anew for each step.
 exec 4< <(:)
 
+# Hardened hosts set TMOUT, often read-only, which would end any long read.
+_m_patiently=${TMOUT:+-t99999999}
+
 set -m
 coproc _m_launcher {
 	set -m +C
 	exec 4<&-
 	# A trap waits for the child, so the launcher is never gone before its step.
 	trap 'exit 143' TERM
-	while read -r _m_a _m_b && LC_ALL=C read -rN "$_m_a" _m_line && exec 3>"/proc/$$/fd/4"; do
+	while read -r $_m_patiently _m_a _m_b && LC_ALL=C read -rN "$_m_a" _m_line && exec 3>"/proc/$$/fd/4"; do
 		echo
 		# The empty expansion makes bash's errors count lines from the step's first.
 		case $_m_b in
@@ -30,12 +33,13 @@ coproc _m_launcher {
 set +m
 _m_asked=${_m_launcher[1]} _m_told=${_m_launcher[0]} _m_pid=$_m_launcher_PID _m_leader=launcher LC_ALL=C
 
-# A step may run in the launcher itself unless it calls one of these names.
-[ -n "$_m_login" ] || { compgen -A function -A alias -X '_m_*'; [ $? -gt 1 ] || _m_offer=inplace; }
+# A step may run in the launcher itself unless it calls one of these names. With
+# failglob, a pattern that matches nothing would end the launcher.
+[ -n "$_m_login" ] || shopt -q failglob || { compgen -A function -A alias -X '_m_*'; [ $? -gt 1 ] || _m_offer=inplace; }
 
 # If the launcher is killed, other than by a stop, nobody knows how its step ended.
 _m_await() {
-	read -r -u "$_m_told" _m_status || { _m_load; [ -n "$_m_stopped" ] || exit; _m_status=143; }
+	read -r $_m_patiently -u "$_m_told" _m_status || { _m_load; [ -n "$_m_stopped" ] || exit; _m_status=143; }
 }
 
 # A step that ends within 0.7 s, and prints under 4 KiB with no NUL, is

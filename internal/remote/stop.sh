@@ -61,15 +61,20 @@ _m_stop() {
 	# The supervisor writes its exit and then reads, so one of the two sees the other.
 	[ -n "$_m_exit" ] || { echo stopped >>"$_m_at.mark"; _m_load; }
 	if [ -n "$_m_exit" ]; then
-		_m_say stopped
+		# An earlier stop may have ended only the step's shell, or may still be at
+		# work. By now its groups may be strangers', so they are only watched.
+		_m_groups="$_m_doomed "
+		if [ -z "$_m_doomed" ] || _m_signal 0 35; then _m_say stopped; else _m_say lingering; fi
 	elif [ -z "$_m_group" ]; then
 		_m_say lost
 	elif ! _m_runs "$_m_group" "$_m_born" && { [ "$_m_kind" = launcher ] || ! _m_runs "$_m_shell" "$_m_since"; }; then
 		# By now the number may be a stranger's, so it is not signalled.
 		if _m_deserted; then _m_say stopped; else _m_say lost; fi
-	elif [ "$_m_how" = sudo ]; then
-		_m_say survivors "$_m_group"
 	else
+		_m_groups=" $_m_group "
+		_m_survivors
+		echo doomed $_m_groups >>"$_m_at.mark"
+		[ "$_m_how" != sudo ] || { _m_say survivors "$_m_group"; return; }
 		# A launcher that outlives SIGTERM shows that its child does, even where
 		# /proc hides that one, so only root may kill it.
 		[ "$_m_kind" != launcher ] || _m_witness=$_m_group

@@ -62,11 +62,12 @@ func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
 	return &supervisor{session: s, reports: newReportReader(s, marker), boot: load(marker.sayFunction() + supervisorText())}, nil
 }
 
-// supervisorText is all that a supervisor runs. Only bash 5 with /proc gets to parse quickScript.
+// supervisorText is all that a supervisor runs. Only bash 5 with /proc gets to
+// parse quickScript, whose process substitution 5.0 lacks when it stands in for sh.
 var supervisorText = sync.OnceValue(func() string {
 	return findShells + fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes) + compact(journalScript+supervisorScript) +
 		`_m_say ready
-case $BASH_VERSION in '' | [234].*) ;; *) [ ! /proc/$$/fd/0 -ef /dev/fd/0 ] || eval ` + shell.Quote(compact(quickScript)) + ` ;; esac
+case $BASH_VERSION:$SHELLOPTS in :* | [234].* | 5.0.*posix*) ;; *) [ ! /proc/$$/fd/0 -ef /dev/fd/0 ] || eval ` + shell.Quote(compact(quickScript)) + ` ;; esac
 _m_say "$_m_offer"
 while _m_read; do eval "$_m_line"; done`
 })
