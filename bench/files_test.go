@@ -36,7 +36,7 @@ func fileRow(t *testing.T, count, size int) {
 	for _, m := range musters {
 		m.AddTask(t, "send", site.Task("", "  - stage: {hosts: [h1], mode: File, type: LocalFiles, describe: {from: payload, to: /srv}}\n"), "")
 		first := m.contender("send", func() { empty(); m.dropConnections() }, func(string) { arrived() })
-		again := m.contender("send", nil, nil)
+		again := m.contender("send", nil, func(string) { arrived() })
 		again.name += ", unchanged"
 		contenders = append(contenders, first, again)
 	}
@@ -47,6 +47,6 @@ func fileRow(t *testing.T, count, size int) {
 	})
 	medians := race(fmt.Sprintf("%d x %d KiB to one host, %s round trip added", count, size>>10, *roundTrip), contenders)
 	for _, m := range musters {
-		fmt.Printf("  %s: an unchanged resend takes %.2f of the first\n", m.name, ratio(medians[m.name+", unchanged"], medians[m.name]))
+		fmt.Printf("  %s: an unchanged resend, over the open connection, takes %.2f of the first\n", m.name, ratio(medians[m.name+", unchanged"], medians[m.name]))
 	}
 }

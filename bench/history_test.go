@@ -85,22 +85,22 @@ func historyRow(t *testing.T) {
 	}
 }
 
-func historyQueries(d desk) (queries []contender) {
-	for _, path := range []string{
-		"/api/v1/runs", "/api/v1/runs?status=failed", "/api/v1/runs?host=n00042", "/api/v1/runs/500", "/api/v1/hosts", "/api/v1/hosts?group=rack7",
-		"/api/v1/audit", "/api/v1/audit?host=n00042", "/api/v1/audit?user=U0USER7", "/api/v1/status", "/api/v1/tasks", "/task/get?id=500",
-		"/", "/runs", "/runs/500", "/hosts", "/hosts/n00042", "/tasks", "/audit",
-	} {
-		queries = append(queries, d.get(path))
-	}
-	return append(queries,
+func historyQueries(d desk) []contender {
+	const withHost42 = "n[00040-00043]"
+	return []contender{
+		d.get("/api/v1/runs", "task1"), d.get("/api/v1/runs?status=failed", "task1", "failed"), d.get("/api/v1/runs?host=n00042", withHost42),
+		d.get("/api/v1/runs/500", "n[02000-02003]"), d.get("/api/v1/hosts", "n00000", "EPYC"), d.get("/api/v1/hosts?group=rack7", "n00700"),
+		d.get("/api/v1/audit", `"action"`), d.get("/api/v1/audit?host=n00042", withHost42), d.get("/api/v1/audit?user=U0USER7", "run.start"),
+		d.get("/api/v1/status", "10000"), d.get("/api/v1/tasks", "task1", "patch"), d.get("/task/get?id=500", "failed"),
+		d.get("/", "task"), d.get("/runs", "task1"), d.get("/runs/500", "n02000"), d.get("/hosts", "n00000"), d.get("/hosts/n00042", "EPYC"),
+		d.get("/tasks", "task1"), d.get("/audit", "task"),
 		d.get("/metrics", `muster_runs{status="failed"}`, "muster_hosts 10000"),
 		d.send(http.MethodPost, "/api/v1/dry-run", ops.RunRequest{Task: "task1"}, nodeRange(historyHosts)),
 		d.chat("status", "10000 hosts"), d.chat("tasks", "50 tasks"), d.chat("runs", "task"), d.chat("hosts", "rack1"), d.chat("hosts rack7", "100 hosts"),
 		d.chat("audit host=n00042", "run.start"), d.chat("plan task1", "patch"),
 		d.cli("version"), d.cli("status"), d.cli("runs", "task"), d.cli("audit --host n00042", "run.start"),
 		d.cli("host list rack7", "n00799"), d.cli("host list", "n00000", "n09999"), d.cli("run task1 --dry-run", nodeRange(historyHosts)),
-	)
+	}
 }
 
 func idleRow(t *testing.T) {
