@@ -190,6 +190,8 @@ func TestNodeStaysClosedWhenItsRollbackCannotReachIt(t *testing.T) {
 	c.Kill()
 	c.Start(t)
 	c.Do(t, "POST", site.RunPath(id, "/cancel"), "{}").WantOK(t)
+	c.Await(t, id, store.Waiting, "the stop is unconfirmed")
+	c.Do(t, "POST", site.RunPath(id, "/resolve"), `{"host": "node1", "outcome": "failed"}`).WantOK(t)
 
 	c.Await(t, id, store.Cancelled)
 	site.WantText(t, strings.Join(c.failures(t, id, "node1"), "\n"), "stays drained and reserved", "key may still be on this host")
