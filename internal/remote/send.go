@@ -31,6 +31,9 @@ type Upload struct {
 	// Owner is USER, USER:GROUP or :GROUP. If empty, a replaced file keeps its owner.
 	Owner string
 	Sudo  bool
+	// Vet, if set, can refuse the files before any is sent or taken as unchanged.
+	// Their digests have been worked out meanwhile, as the host did its own.
+	Vet func() error
 	// Confirm, if set, is called at the last moment at which nothing has been
 	// replaced yet, from any goroutine but not after Send returns. An error
 	// from it gives up the upload.
@@ -91,6 +94,9 @@ func (c *Conn) Send(ctx context.Context, upload Upload) (changed int, err error)
 		}
 	})
 	found, err := c.survey(ctx, upload)
+	if err == nil && upload.Vet != nil {
+		err = upload.Vet()
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -56,10 +56,10 @@ func (p placement) verify(content *remote.Content) error {
 
 // sendFile puts one file at a path.
 func (p placement) sendFile(ctx context.Context, step *runner.Step, to string, content *remote.Content) runner.Outcome {
-	return p.send(ctx, step, path.Dir(to), []remote.File{{Name: path.Base(to), Content: content, Mode: uint32(p.Mode)}})
+	return p.send(ctx, step, path.Dir(to), []remote.File{{Name: path.Base(to), Content: content, Mode: uint32(p.Mode)}}, nil)
 }
 
-func (p placement) send(ctx context.Context, step *runner.Step, folder string, files []remote.File) runner.Outcome {
+func (p placement) send(ctx context.Context, step *runner.Step, folder string, files []remote.File, vet func() error) runner.Outcome {
 	conn, err := step.Conn(ctx)
 	if err != nil {
 		return runner.Failed(err)
@@ -67,7 +67,7 @@ func (p placement) send(ctx context.Context, step *runner.Step, folder string, f
 	// The memo tells a change of this step's own from none, after a crash.
 	const replacing = runner.Memo[bool]("")
 	changed, err := conn.Send(ctx, remote.Upload{
-		Folder: folder, Files: files, Owner: p.Owner, Sudo: step.Stage.Sudo, Guard: step.Guard,
+		Folder: folder, Files: files, Owner: p.Owner, Sudo: step.Stage.Sudo, Guard: step.Guard, Vet: vet,
 		Confirm: func(ctx context.Context) error { return replacing.Save(ctx, step, true) },
 	})
 	switch earlier, _ := replacing.Load(step); {

@@ -27,9 +27,10 @@ type serverFiles struct {
 	Name      string `yaml:"name"`
 	placement `yaml:",inline"`
 
-	site  *Site
-	files perStage[[]remote.File]
-	first pin
+	site     *Site
+	files    perStage[[]remote.File]
+	manifest perStage[*remote.Content]
+	first    pin
 }
 
 func (f *serverFiles) Validate() error {
@@ -52,21 +53,17 @@ func (f *serverFiles) Describe() string {
 }
 
 func (f *serverFiles) Run(ctx context.Context, step *runner.Step) runner.Outcome {
-	files, err := f.files.get(ctx, step, func() ([]remote.File, error) {
-		files, err := f.list()
-		if err != nil {
-			return nil, err
-		}
-		listed, err := manifest(files)
-		if err != nil {
-			return nil, err
-		}
-		return files, f.first.hold(ctx, step, f.From, listed)
-	})
+	files, err := f.files.get(ctx, step, f.list)
 	if err != nil {
 		return runner.Failed(err)
 	}
-	return f.send(ctx, step, f.To, files)
+	return f.send(ctx, step, f.To, files, func() error {
+		listed, err := f.manifest.get(ctx, step, func() (*remote.Content, error) { return manifest(files) })
+		if err != nil {
+			return err
+		}
+		return f.first.hold(ctx, step, f.From, listed)
+	})
 }
 
 // manifest stands for the files' names and contents. It leaves out their times, which differ between replicas.
