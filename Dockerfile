@@ -1,5 +1,5 @@
 # The default target holds muster alone. `--target ansible` adds Ansible, for playbook stages.
-ARG GO_IMAGE=docker.io/library/golang:1.26
+ARG GO_IMAGE=docker.io/library/golang:1.27
 ARG BASE_IMAGE=docker.io/library/debian:13-slim
 
 FROM ${GO_IMAGE} AS build

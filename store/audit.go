@@ -3,8 +3,8 @@ package store
 import (
 	"strings"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 )
@@ -36,7 +36,7 @@ type AuditEntry struct {
 }
 
 // NewID returns a unique id that sorts by the time it was made.
-func NewID() string { return uuid.Must(uuid.NewV7()).String() }
+func NewID() string { return uuid.NewV7().String() }
 
 // AuditOfHost selects the entries that concern a host.
 func AuditOfHost(host string) Query { return Query{Tag: "host/" + HostID(host), Descending: true} }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	api "gitlab.com/gitlab-org/api/client-go"
+	api "gitlab.com/gitlab-org/api/client-go/v3"
 
 	"github.com/muster-ops/muster/internal/refusal"
 )
