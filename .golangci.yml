@@ -21,6 +21,7 @@ linters:
     - gocheckcompilerdirectives
     - gochecknoinits
     - godox
+    - modernize
     - nilnesserr
     - nolintlint
     - reassign

@@ -1,6 +1,8 @@
 # Each target does its own set-up on Debian or Ubuntu. The lab needs root, so sudo is used where it must be.
 
 GO ?= go
+# Built from source, since golangci-lint refuses code for a newer Go than built it.
+GOLANGCI_LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
 # Runs a test binary as root, with the caller's Go toolchain, caches and settings.
 ifneq ($(shell id -u),0)
@@ -32,7 +34,7 @@ test-all: lab
 
 lint:
 	$(GO) vet ./...
-	"$$(command -v golangci-lint || $(PROVISION) tool golangci-lint)" run ./...
+	$(GOLANGCI_LINT) run ./...
 
 # STORE=mongodb uses MongoDB. KEEP=1 leaves everything up until Ctrl-C.
 demo: lab

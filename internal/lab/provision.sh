@@ -87,7 +87,7 @@ tool() {
 	case $1 in
 	mongod) from_conda "$1" mongodb ;;
 	kube-apiserver) from_conda "$1" kubernetes-server ;;
-	etcd | golangci-lint | docker-compose) from_conda "$1" "$1" ;;
+	etcd | docker-compose) from_conda "$1" "$1" ;;
 	ansible*) from_debian "$1" ansible-core ;;
 	ssh | ssh-* | scp | sftp) from_debian "$1" openssh-client ;;
 	ip) from_debian "$1" iproute2 ;;
