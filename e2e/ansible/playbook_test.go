@@ -177,9 +177,11 @@ func (f fleet) retryPlaysOnlyFailedHost(t *testing.T) {
 }
 
 func (f fleet) editedPlaybookReachesNoLaterBatch(t *testing.T) {
-	const editsItself = `- {hosts: all, gather_facts: false, tasks: [{shell: "echo >>{{ playbook_dir }}/site.yaml", delegate_to: localhost}]}`
-	id := f.StartText(t, "batch: 1\n"+f.task(t, editsItself, ""))
-	f.Await(t, id, store.Failed, "1 succeeded, 1 failed", "changed during the run")
+	const edits = `- {hosts: all, gather_facts: false, tasks: [{shell: "cd {{ playbook_dir }}; mkdir -p roles/a/tasks; echo >>%s", delegate_to: localhost}]}`
+	for _, file := range []string{"site.yaml", "roles/a/tasks/main.yml"} {
+		id := f.StartText(t, "batch: 1\n"+f.task(t, fmt.Sprintf(edits, file), ""))
+		f.Await(t, id, store.Failed, "1 succeeded, 1 failed", "changed during the run")
+	}
 }
 
 func (f fleet) earlyEndIsNoSuccess(t *testing.T) {

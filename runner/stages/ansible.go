@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -191,7 +193,11 @@ func (p *playbook) locate(ctx context.Context, step *runner.Step) (string, error
 	if len(text) > maxPlaybookBytes {
 		return "", fmt.Errorf("%s is larger than %d MiB. Move its data to files of their own", p.Playbook, maxPlaybookBytes>>20)
 	}
-	return path, p.first.hold(ctx, step, p.Playbook, remote.Bytes(text))
+	beside, err := ansible.Sources(os.DirFS(filepath.Dir(path)))
+	if err != nil {
+		return "", fmt.Errorf("read what lies beside %s: %w", p.Playbook, err)
+	}
+	return path, p.first.hold(ctx, step, p.Playbook+", or a role or variable beside it,", remote.Bytes(append(text, beside...)))
 }
 
 // inventory holds all the hosts that the stage had in the run first asked for,
