@@ -5,7 +5,6 @@ import (
 	"time"
 	"uuid"
 
-
 	"github.com/muster-ops/muster/internal/hostlist"
 )
 
@@ -46,7 +45,7 @@ func AuditOfUser(id string) Query { return Query{Tag: "user/" + strings.ToLower(
 
 // Audit is the audit trail, oldest first.
 func (s *Store) Audit() Collection[AuditEntry] {
-	return collection(s, "audit", "audit entry", func(e *AuditEntry) index {
+	return s.collection("audit", "audit entry", func(e *AuditEntry) index {
 		at := index{ID: e.ID}
 		at.tag(AuditOfUser, e.Actor.ID)
 		_, name, _ := strings.Cut(e.Actor.ID, ":")

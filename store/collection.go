@@ -41,7 +41,7 @@ type View[T any] struct {
 // Collection is the records of one type.
 type Collection[T any] struct{ View[T] }
 
-func collection[T any](s *Store, name, noun string, indexOf func(*T) index) Collection[T] {
+func (s *Store) collection[T any](name, noun string, indexOf func(*T) index) Collection[T] {
 	return Collection[T]{View[T]{db: s.db, name: name, noun: noun, index: indexOf}}
 }
 

@@ -32,7 +32,7 @@ type Credential struct {
 
 // Credentials is the credentials, by name.
 func (s *Store) Credentials() Collection[Credential] {
-	return collection(s, "credentials", "credential", func(c *Credential) index { return index{ID: c.Name} })
+	return s.collection("credentials", "credential", func(c *Credential) index { return index{ID: c.Name} })
 }
 
 // SealLogin encrypts secrets for [Login.Sealed].

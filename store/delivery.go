@@ -43,7 +43,7 @@ func DeliveriesWithKey(key string) Query { return Query{Tag: "key/" + key} }
 
 // Deliveries is the deliveries, oldest first.
 func (s *Store) Deliveries() Collection[Delivery] {
-	return collection(s, "deliveries", "delivery", func(d *Delivery) index {
+	return s.collection("deliveries", "delivery", func(d *Delivery) index {
 		at := index{ID: d.ID, Unique: d.Keys}
 		for _, key := range d.Keys {
 			at.tag(DeliveriesWithKey, key)
@@ -74,5 +74,5 @@ type Head struct {
 
 // Heads is the heads, by lane.
 func (s *Store) Heads() Collection[Head] {
-	return collection(s, "heads", "branch head", func(h *Head) index { return index{ID: h.Lane} })
+	return s.collection("heads", "branch head", func(h *Head) index { return index{ID: h.Lane} })
 }

@@ -69,7 +69,7 @@ func HostsInPool(pool string) Query { return Query{Tag: "pool/" + pool} }
 
 // Hosts is the hosts, by [HostID].
 func (s *Store) Hosts() Collection[Host] {
-	return collection(s, "hosts", "host", func(h *Host) index {
+	return s.collection("hosts", "host", func(h *Host) index {
 		at := index{ID: HostID(h.Hostname)}
 		for _, group := range h.Groups {
 			at.tag(HostsInGroup, group)

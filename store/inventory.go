@@ -34,7 +34,7 @@ func InventoriesWithCredential(name string) Query { return Query{Tag: "credentia
 
 // Inventories is the inventories, by name.
 func (s *Store) Inventories() Collection[Inventory] {
-	return collection(s, "inventories", "inventory", func(i *Inventory) index {
+	return s.collection("inventories", "inventory", func(i *Inventory) index {
 		at := index{ID: i.Name}
 		at.tag(InventoriesWithCredential, i.Credential)
 		return at

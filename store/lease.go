@@ -19,7 +19,7 @@ type lease struct {
 var errOtherHolder = errors.New("the lease has another holder")
 
 func (s *Store) leases() Collection[lease] {
-	return collection(s, "leases", "lease", func(l *lease) index { return index{ID: l.Name} })
+	return s.collection("leases", "lease", func(l *lease) index { return index{ID: l.Name} })
 }
 
 // Hold takes or renews the named lease and reports whether holder has it. The

@@ -36,7 +36,7 @@ func logOf(run int64) Query { return Query{Prefix: RunKey(run) + "/"} }
 func entryKey(run, first int64) string { return fmt.Sprintf("%s/%010d", RunKey(run), first) }
 
 func (s *Store) entries() Collection[entry] {
-	return collection(s, "events", "log entry", func(e *entry) index { return index{ID: entryKey(e.Run, e.First)} })
+	return s.collection("events", "log entry", func(e *entry) index { return index{ID: entryKey(e.Run, e.First)} })
 }
 
 func (e *entry) end() int64 { return e.First + int64(len(e.Events)) - 1 }

@@ -24,7 +24,7 @@ func UnsentNotices() Query { return Query{Tag: "unsent"} }
 
 // Notices is the notices, oldest first.
 func (s *Store) Notices() Collection[Notice] {
-	return collection(s, "notices", "notice", func(n *Notice) index {
+	return s.collection("notices", "notice", func(n *Notice) index {
 		at := index{ID: n.ID}
 		if !n.Sent {
 			at.Tags = []string{UnsentNotices().Tag}

@@ -16,7 +16,7 @@ type spill struct {
 }
 
 func (s *Store) spills() Collection[spill] {
-	return collection(s, "output", "output chunk", func(o *spill) index { return index{ID: o.ID} })
+	return s.collection("output", "output chunk", func(o *spill) index { return index{ID: o.ID} })
 }
 
 // Place is where an event's long output is stored. The zero value is nowhere.

@@ -22,7 +22,7 @@ const (
 func (p Pause) AfterRestore() bool { return p.Paused && p.By == restorer }
 
 func (s *Store) pauses() Collection[Pause] {
-	return collection(s, "meta", "pause", func(*Pause) index { return index{ID: pauseID} })
+	return s.collection("meta", "pause", func(*Pause) index { return index{ID: pauseID} })
 }
 
 // Pause returns the state of the switch.

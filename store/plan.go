@@ -65,7 +65,7 @@ type PlanStage struct {
 
 // Plans is the plans, by [Run.PlanID].
 func (s *Store) Plans() Collection[Plan] {
-	return collection(s, "plans", "plan", func(p *Plan) index { return index{ID: p.ID} })
+	return s.collection("plans", "plan", func(p *Plan) index { return index{ID: p.ID} })
 }
 
 // PlanOf returns a run's plan.

@@ -30,7 +30,7 @@ type Outage struct {
 
 // PoolStates is the pools' states, by name.
 func (s *Store) PoolStates() Collection[PoolState] {
-	return collection(s, "pools", "pool", func(p *PoolState) index { return index{ID: p.Name} })
+	return s.collection("pools", "pool", func(p *PoolState) index { return index{ID: p.Name} })
 }
 
 // PoolState returns a pool's state, which is blank until something is stored.
@@ -75,5 +75,5 @@ func SamplesBefore(pool string, at time.Time) Query {
 
 // PoolSamples is the pools' histories.
 func (s *Store) PoolSamples() Collection[PoolSample] {
-	return collection(s, "samples", "sample", func(p *PoolSample) index { return index{ID: sampleKey(p.Pool, p.Time)} })
+	return s.collection("samples", "sample", func(p *PoolSample) index { return index{ID: sampleKey(p.Pool, p.Time)} })
 }

@@ -190,7 +190,7 @@ func RunsWithOutput() Query { return Query{Tag: "output"} }
 // Runs is the runs, by [RunKey]. Use it to list; write through [Store.CreateRun]
 // and [Store.UpdateRun].
 func (s *Store) Runs() Collection[Run] {
-	return collection(s, "runs", "run", func(r *Run) index {
+	return s.collection("runs", "run", func(r *Run) index {
 		at := index{ID: RunKey(r.ID), Rank: r.Ticket}
 		if r.Key != "" {
 			at.Unique = []string{r.Key}

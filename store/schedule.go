@@ -23,7 +23,7 @@ type Schedule struct {
 
 // Schedules is the schedules, by name.
 func (s *Store) Schedules() Collection[Schedule] {
-	return collection(s, "schedules", "schedule", func(c *Schedule) index { return index{ID: c.Spec.Name} })
+	return s.collection("schedules", "schedule", func(c *Schedule) index { return index{ID: c.Spec.Name} })
 }
 
 // Sighting is what the scheduled refresh of facts last reported of the hosts.
@@ -43,7 +43,7 @@ const SightingID = "hosts"
 
 // Sightings holds one record.
 func (s *Store) Sightings() Collection[Sighting] {
-	return collection(s, "sightings", "sighting", func(*Sighting) index { return index{ID: SightingID} })
+	return s.collection("sightings", "sighting", func(*Sighting) index { return index{ID: SightingID} })
 }
 
 // MadeBefore selects the records whose id, from [NewID], is older than t.

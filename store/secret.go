@@ -14,7 +14,7 @@ type Secret struct {
 
 // Secrets is the secrets, by name.
 func (s *Store) Secrets() Collection[Secret] {
-	return collection(s, "secrets", "secret", func(v *Secret) index { return index{ID: v.Name} })
+	return s.collection("secrets", "secret", func(v *Secret) index { return index{ID: v.Name} })
 }
 
 // Seal encrypts a value with the store's key.

@@ -10,5 +10,5 @@ type Session struct {
 
 // Sessions is the sign-ins, soonest to expire first.
 func (s *Store) Sessions() Collection[Session] {
-	return collection(s, "sessions", "session", func(v *Session) index { return index{ID: v.ID} })
+	return s.collection("sessions", "session", func(v *Session) index { return index{ID: v.ID} })
 }

@@ -33,7 +33,7 @@ type Thread struct {
 
 // Threads is the threads of the runs that are unreported to Slack, by [RunKey].
 func (s *Store) Threads() Collection[Thread] {
-	return collection(s, "threads", "thread", func(t *Thread) index { return index{ID: RunKey(t.Run)} })
+	return s.collection("threads", "thread", func(t *Thread) index { return index{ID: RunKey(t.Run)} })
 }
 
 // SlackPause is a Retry-After. It is stored so that a restart or another
@@ -45,7 +45,7 @@ type SlackPause struct {
 
 // SlackPauses is the latest pause of each Web API method.
 func (s *Store) SlackPauses() Collection[SlackPause] {
-	return collection(s, "slack_pauses", "pause", func(p *SlackPause) index { return index{ID: p.Method} })
+	return s.collection("slack_pauses", "pause", func(p *SlackPause) index { return index{ID: p.Method} })
 }
 
 // SlackRequest is a command or click that may change something. It is stored
@@ -71,7 +71,7 @@ func SlackRequestsBefore(t time.Time) Query { return Query{Before: SlackRequest{
 
 // SlackRequests is the recent requests, oldest first.
 func (s *Store) SlackRequests() Collection[SlackRequest] {
-	return collection(s, "slack_requests", "request", func(r *SlackRequest) index {
+	return s.collection("slack_requests", "request", func(r *SlackRequest) index {
 		at := index{ID: r.Key(), Unique: []string{r.Trigger}}
 		at.tag(SlackRequestsUnconfirmed, r.Command)
 		return at

@@ -77,7 +77,7 @@ func Open(ctx context.Context, db docdb.DB, key string) (*Store, error) {
 }
 
 func (s *Store) identities() Collection[identity] {
-	return collection(s, "meta", "store", func(*identity) index { return index{ID: identityID} })
+	return s.collection("meta", "store", func(*identity) index { return index{ID: identityID} })
 }
 
 // check refuses a store that this build must not use. With no box it leaves the key unchecked.

@@ -19,7 +19,7 @@ func SubmissionsWithKey(key string) Query { return Query{Tag: "key/" + key} }
 
 // Submissions is the submissions, oldest first.
 func (s *Store) Submissions() Collection[Submission] {
-	return collection(s, "submissions", "submission", func(j *Submission) index {
+	return s.collection("submissions", "submission", func(j *Submission) index {
 		at := index{ID: j.ID, Unique: []string{j.Key}}
 		at.tag(SubmissionsWithKey, j.Key)
 		return at

@@ -19,7 +19,7 @@ type tally struct {
 const tallyID = "runs"
 
 func (s *Store) tallies() Collection[tally] {
-	return collection(s, "tallies", "tally", func(*tally) index { return index{ID: tallyID} })
+	return s.collection("tallies", "tally", func(*tally) index { return index{ID: tallyID} })
 }
 
 // CountFinished returns how many stored runs have each final status. Its cost

@@ -13,5 +13,5 @@ type Task struct {
 
 // Tasks is the tasks, by name.
 func (s *Store) Tasks() Collection[Task] {
-	return collection(s, "tasks", "task", func(t *Task) index { return index{ID: t.Name} })
+	return s.collection("tasks", "task", func(t *Task) index { return index{ID: t.Name} })
 }

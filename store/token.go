@@ -48,7 +48,7 @@ func TokensWithHash(hash string) Query { return Query{Tag: "hash/" + hash} }
 
 // Tokens is the API tokens, by name.
 func (s *Store) Tokens() Collection[Token] {
-	return collection(s, "tokens", "token", func(t *Token) index {
+	return s.collection("tokens", "token", func(t *Token) index {
 		return index{ID: t.Name, Tags: []string{TokensWithHash(t.Hash).Tag}}
 	})
 }

@@ -12,7 +12,7 @@ func (a *app) backupCommand() *cobra.Command {
 		Use: "backup FILE", Short: "Copy the whole store to a file, while the server runs or not", Args: cobra.ExactArgs(1),
 		Example: "  muster backup --config muster.yaml muster.backup",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := loadConfig(a, config.LoadStore)
+			cfg, err := a.loadConfig(config.LoadStore)
 			if err != nil {
 				return err
 			}
@@ -33,7 +33,7 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use: "restore FILE", Short: "Fill an empty store, of either kind, from a backup", Args: cobra.ExactArgs(1),
 		Example: "  muster restore --config muster.yaml muster.backup",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			cfg, err := loadConfig(a, config.LoadStore)
+			cfg, err := a.loadConfig(config.LoadStore)
 			if err != nil {
 				return err
 			}

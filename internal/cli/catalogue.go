@@ -25,18 +25,18 @@ func (c catalogue[Item]) command(a *app, short string, verbs ...*cobra.Command) 
 	list := &cobra.Command{
 		Use: "list", Short: "List the " + c.noun + "s",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			items, err := fetch(cmd.Context(), a, c.list, 0, everything)
+			items, err := a.fetch(cmd.Context(), c.list, 0, everything)
 			if err != nil {
 				return err
 			}
-			return printList(a, items, c.empty, c.header, c.row)
+			return a.printList(items, c.empty, c.header, c.row)
 		},
 	}
 	remove := &cobra.Command{
 		Use: "delete NAME", Aliases: []string{"revoke"}, Short: "Delete a " + c.noun, Args: cobra.ExactArgs(1),
-		ValidArgsFunction: completer(a, c.list, maxCompletions, everything, func(item Item) string { return c.row(item)[0] }),
+		ValidArgsFunction: a.completer(c.list, maxCompletions, everything, func(item Item) string { return c.row(item)[0] }),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd.Context(), a, c.remove, ops.Named{Name: args[0]}, func(ops.None) { a.say("Deleted the %s %s.", c.noun, args[0]) })
+			return a.show(cmd.Context(), c.remove, ops.Named{Name: args[0]}, func(ops.None) { a.say("Deleted the %s %s.", c.noun, args[0]) })
 		},
 	}
 	return listed(c.noun, short, list, append(verbs, remove)...)

@@ -101,7 +101,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "doctor", Short: "Have the server check every system that its config names",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			diagnosis, err := call(cmd.Context(), a, api.Doctor, ops.None{})
+			diagnosis, err := a.call(cmd.Context(), api.Doctor, ops.None{})
 			if err != nil {
 				return err
 			}

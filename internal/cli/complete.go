@@ -20,14 +20,14 @@ const (
 
 // completer offers the items of a list for a command's first argument. With no
 // server at hand it offers nothing.
-func completer[Req, Item any](a *app, list api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req, word func(Item) string) cobra.CompletionFunc {
+func (a *app) completer[Req, Item any](list api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req, word func(Item) string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
 		if len(args) > 0 || a.serverless() {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completeWithin)
 		defer cancel()
-		items, _ := fetch(ctx, a, list, limit, request)
+		items, _ := a.fetch(ctx, list, limit, request)
 		for _, item := range items {
 			words = append(words, word(item))
 		}
@@ -36,17 +36,17 @@ func completer[Req, Item any](a *app, list api.Endpoint[Req, store.Page[Item]], 
 }
 
 func (a *app) completeRuns(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return completer(a, api.ListRuns, recentRuns,
+	return a.completer(api.ListRuns, recentRuns,
 		func(p store.Paging) ops.RunsRequest { return ops.RunsRequest{Paging: p} },
 		func(run store.Run) string { return fmt.Sprintf("%d\t%s, %s", run.ID, oneLine(run.Task), run.Status) })(cmd, args, typed)
 }
 
 func (a *app) completeHosts() cobra.CompletionFunc {
-	return completer(a, api.ListHostBriefs, maxCompletions,
+	return a.completer(api.ListHostBriefs, maxCompletions,
 		func(p store.Paging) ops.HostListRequest { return ops.HostListRequest{Paging: p} },
 		func(host store.HostBrief) string { return host.Hostname })
 }
 
 func (a *app) completeTasks() cobra.CompletionFunc {
-	return completer(a, api.ListTasks, maxCompletions, everything, func(task ops.TaskSummary) string { return task.Name })
+	return a.completer(api.ListTasks, maxCompletions, everything, func(task ops.TaskSummary) string { return task.Name })
 }

@@ -58,7 +58,7 @@ func (a *app) configPath() (string, error) {
 }
 
 // loadConfig reads the config with one of the loaders of package config.
-func loadConfig[T any](a *app, load func(path string) (T, error)) (loaded T, err error) {
+func (a *app) loadConfig[T any](load func(path string) (T, error)) (loaded T, err error) {
 	path, err := a.configPath()
 	if err != nil {
 		return loaded, err
@@ -69,7 +69,7 @@ func loadConfig[T any](a *app, load func(path string) (T, error)) (loaded T, err
 // findServer looks for a live server in the config's data folder and, unless
 // --config or --local insists on that one, in the other usual places.
 func (a *app) findServer() (localServer, error) {
-	dataDir, err := loadConfig(a, config.DataDirOf)
+	dataDir, err := a.loadConfig(config.DataDirOf)
 	if refusal.Is(err, refusal.Invalid) && a.configFile == "" && !a.local {
 		dataDir = config.DefaultDataDir // a config that is being edited must not stand in the way of `muster pause`
 	} else if err != nil {
@@ -120,7 +120,7 @@ type privateServer struct {
 // startPrivate serves the store from this process until disconnect, so that a
 // command means the same with and without a server.
 func (a *app) startPrivate(ctx context.Context) (*api.Client, error) {
-	cfg, err := loadConfig(a, config.Load)
+	cfg, err := a.loadConfig(config.Load)
 	if err != nil {
 		return nil, err
 	}

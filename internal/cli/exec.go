@@ -30,7 +30,7 @@ func (a *app) execCommand() *cobra.Command {
 		ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Hosts, req.Command = args[:cmd.ArgsLenAtDash()], commandLine(args[cmd.ArgsLenAtDash():])
-			run, err := launch(cmd.Context(), a, api.Exec, req)
+			run, err := a.launch(cmd.Context(), api.Exec, req)
 			if err != nil || a.detach {
 				return err
 			}

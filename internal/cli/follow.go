@@ -31,8 +31,8 @@ func (a *app) starter(cmd *cobra.Command) *cobra.Command {
 
 // start asks for a run and shows it live until it ends. The error carries the
 // exit code: it is nil only if the run succeeded, or under --detach.
-func start[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) error {
-	run, err := launch(ctx, a, endpoint, req)
+func (a *app) start[Req any](ctx context.Context, endpoint api.Endpoint[Req, store.Run], req Req) error {
+	run, err := a.launch(ctx, endpoint, req)
 	if err != nil || a.detach {
 		return err
 	}
@@ -40,14 +40,14 @@ func start[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, stor
 }
 
 // submit asks for a run.
-func submit[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
+func (a *app) submit[Req any](ctx context.Context, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
 	if _, err := a.connect(ctx); err != nil {
 		return store.Run{}, err
 	}
 	if a.detach && a.private != nil {
 		return store.Run{}, refusal.Invalid.Errorf("With no server, nothing would carry the run on. Leave out --detach, or start `muster serve`.")
 	}
-	run, err := call(ctx, a, endpoint, req)
+	run, err := a.call(ctx, endpoint, req)
 	if refusal.Is(err, refusal.Unavailable) {
 		err = fmt.Errorf("%w\nThe run is not confirmed. Look for it with `muster runs` before you ask again", err)
 	}
@@ -55,8 +55,8 @@ func submit[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, sto
 }
 
 // launch asks for a run and says that it is stored.
-func launch[Req any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
-	run, err := submit(ctx, a, endpoint, req)
+func (a *app) launch[Req any](ctx context.Context, endpoint api.Endpoint[Req, store.Run], req Req) (store.Run, error) {
+	run, err := a.submit(ctx, endpoint, req)
 	switch {
 	case err != nil:
 		return run, err
@@ -154,7 +154,7 @@ type tracker struct {
 // resolves a step. An interrupt leaves the run going on, unless there is no
 // server to carry it: then it is cancelled.
 func (t *tracker) track(ctx context.Context) error {
-	detail, err := call(ctx, t.app, api.GetRun, t.id)
+	detail, err := t.app.call(ctx, api.GetRun, t.id)
 	if err == nil {
 		if t.private != nil {
 			t.private.carry <- t.id.ID
@@ -173,7 +173,7 @@ func (t *tracker) track(ctx context.Context) error {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)
-	if _, err := call(ctx, t.app, api.Cancel, ops.CancelRequest{RunID: t.id, Reason: "interrupted"}); err != nil && !refusal.Is(err, refusal.Conflict) {
+	if _, err := t.app.call(ctx, api.Cancel, ops.CancelRequest{RunID: t.id, Reason: "interrupted"}); err != nil && !refusal.Is(err, refusal.Conflict) {
 		return err
 	}
 	return t.stream(ctx)
@@ -260,7 +260,7 @@ func (t *tracker) take(next heard) {
 }
 
 func (t *tracker) read(ctx context.Context) error {
-	detail, err := call(ctx, t.app, api.GetRun, t.id)
+	detail, err := t.app.call(ctx, api.GetRun, t.id)
 	if err == nil {
 		t.run = detail.Run
 	}

@@ -26,19 +26,19 @@ func (a *app) hostListCommand() *cobra.Command {
 				return ops.HostListRequest{Target: strings.Join(args, ","), Paging: p}
 			}
 			if a.json {
-				hosts, err := fetch(cmd.Context(), a, api.ListHosts, 0, request)
+				hosts, err := a.fetch(cmd.Context(), api.ListHosts, 0, request)
 				if err != nil {
 					return err
 				}
 				slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
 				return writeJSON(a.out, hosts)
 			}
-			hosts, err := fetch(cmd.Context(), a, api.ListHostBriefs, 0, request)
+			hosts, err := a.fetch(cmd.Context(), api.ListHostBriefs, 0, request)
 			if err != nil {
 				return err
 			}
 			slices.SortFunc(hosts, func(x, y store.HostBrief) int { return hostlist.Compare(x.Hostname, y.Hostname) })
-			return printList(a, hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.HostBrief) []string {
+			return a.printList(hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.HostBrief) []string {
 				return []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), h.Login, h.Pool, factsInBrief(h)}
 			})
 		},
@@ -49,7 +49,7 @@ func (a *app) hostShowCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "show NAME", Short: "Show a host with its facts and pinned keys", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd.Context(), a, api.GetHost, ops.Named{Name: args[0]}, func(h store.Host) {
+			return a.show(cmd.Context(), api.GetHost, ops.Named{Name: args[0]}, func(h store.Host) {
 				a.fields(append([]string{
 					"Name", h.Hostname, "Address", h.Address, "Description", h.Describe, "Groups", strings.Join(h.Groups, ","), "Labels", joinPairs(h.Labels),
 					"User", h.Login.Username, "Port", number(h.Login.Port), "Credential", h.Credential, "Jump host", h.Jump, "Host key", fingerprints(h),
@@ -83,7 +83,7 @@ func (a *app) hostEditCommand() *cobra.Command {
 			if req.Hosts = args; cmd.Flag("jump").Changed {
 				req.Jump = &jump
 			}
-			return show(cmd.Context(), a, api.EditHosts, req, func(changed ops.HostsChanged) { a.say("Changed %s.", changed.Hosts) })
+			return a.show(cmd.Context(), api.EditHosts, req, func(changed ops.HostsChanged) { a.say("Changed %s.", changed.Hosts) })
 		},
 	}
 	flags := cmd.Flags()
@@ -101,7 +101,7 @@ func (a *app) hostDeleteCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "delete NAME...", Short: "Delete hosts by name or range, keeping their run history", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd.Context(), a, api.DeleteHosts, ops.Named{Name: strings.Join(args, ",")},
+			return a.show(cmd.Context(), api.DeleteHosts, ops.Named{Name: strings.Join(args, ",")},
 				func(changed ops.HostsChanged) { a.say("Deleted %s.", changed.Hosts) })
 		},
 	}
@@ -118,7 +118,7 @@ func (a *app) hostTrustCommand() *cobra.Command {
 				return err
 			}
 			req.Name, req.Fingerprint = args[0], strings.Join(args[1:], "")
-			return show(cmd.Context(), a, api.TrustHost, req, func(h store.Host) {
+			return a.show(cmd.Context(), api.TrustHost, req, func(h store.Host) {
 				a.say("Pinned %s for %s.", fingerprints(h), h.Hostname)
 				if h.Node.Pool != "" {
 					a.say("If it was rebuilt, `muster scale-down %s %s` and then `muster scale-up %[1]s %[2]s` make it a node again.", h.Node.Pool, h.Hostname)
@@ -136,7 +136,7 @@ func (a *app) hostFactsCommand() *cobra.Command {
 		Use: "facts [TARGET...]", Short: "Read the facts of all hosts, or a target's, again", Args: cobra.ArbitraryArgs, ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Hosts = args
-			return start(cmd.Context(), a, api.RefreshFacts, req)
+			return a.start(cmd.Context(), api.RefreshFacts, req)
 		},
 	})
 	cmd.Flags().BoolVar(&req.Scheduled, "scheduled", false, "for timers: leave out hosts never contacted, and those that refused their login")

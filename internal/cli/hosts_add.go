@@ -75,7 +75,7 @@ func (a *app) readHosts(file string) (hosts []ops.HostSpec, err error) {
 }
 
 func (a *app) addHosts(ctx context.Context, req ops.HostsRequest, wait bool) error {
-	stored, err := call(ctx, a, api.PutHosts, req)
+	stored, err := a.call(ctx, api.PutHosts, req)
 	if err != nil {
 		return err
 	}

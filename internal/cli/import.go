@@ -56,7 +56,7 @@ func gslaveSource(from string) (ops.GslaveImportRequest, error) {
 func (a *app) importGslave(ctx context.Context, request ops.GslaveImportRequest) error {
 	total := ops.GslaveImport{Problems: []string{}}
 	for {
-		part, err := call(ctx, a, api.ImportGslave, request)
+		part, err := a.call(ctx, api.ImportGslave, request)
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func (a *app) inventoryCommand() *cobra.Command {
 }
 
 func (a *app) completeInventories() cobra.CompletionFunc {
-	return completer(a, api.ListInventories, 0, everything, func(i store.Inventory) string { return i.Name })
+	return a.completer(api.ListInventories, 0, everything, func(i store.Inventory) string { return i.Name })
 }
 
 func (a *app) inventoryImportCommand() *cobra.Command {
@@ -41,7 +41,7 @@ func (a *app) inventoryImportCommand() *cobra.Command {
 				return nil
 			}
 			request := ops.InventoryRequest{Name: args[0], Content: content, Credential: given("credential"), Jump: given("jump"), Group: given("group")}
-			return show(cmd.Context(), a, api.ImportInventory, request, a.printInventoryChanges)
+			return a.show(cmd.Context(), api.ImportInventory, request, a.printInventoryChanges)
 		},
 	}
 	cmd.Flags().String("credential", "", "the stored credential that the hosts log in with")
@@ -71,7 +71,7 @@ func (a *app) inventoryExportCommand() *cobra.Command {
 			if len(args) > 0 {
 				request.Inventory = args[0]
 			}
-			return show(cmd.Context(), a, api.ExportInventory, request, func(text ops.InventoryText) { fmt.Fprint(a.out, text.Content) })
+			return a.show(cmd.Context(), api.ExportInventory, request, func(text ops.InventoryText) { fmt.Fprint(a.out, text.Content) })
 		},
 	}
 	cmd.Flags().StringVar(&request.Target, "hosts", "", "export only this `target`")
@@ -82,11 +82,11 @@ func (a *app) inventoryListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List the inventories",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			all, err := fetch(cmd.Context(), a, api.ListInventories, 0, everything)
+			all, err := a.fetch(cmd.Context(), api.ListInventories, 0, everything)
 			if err != nil {
 				return err
 			}
-			return printList(a, all, "There are no inventories. Add one with `muster inventory import`.", "NAME FORMAT HOSTS CREDENTIAL UPDATED",
+			return a.printList(all, "There are no inventories. Add one with `muster inventory import`.", "NAME FORMAT HOSTS CREDENTIAL UPDATED",
 				func(i store.Inventory) []string {
 					return []string{i.Name, i.Format, fmt.Sprint(i.Hosts), i.Credential, clock(i.Updated)}
 				})
@@ -100,7 +100,7 @@ func (a *app) inventoryDeleteCommand() *cobra.Command {
 		Use: "delete NAME", Aliases: []string{"rm"}, Short: "Delete an inventory and its hosts; run history stays", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeInventories(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Name = args[0]
-			return show(cmd.Context(), a, api.DeleteInventory, request, func(changed ops.HostsChanged) {
+			return a.show(cmd.Context(), api.DeleteInventory, request, func(changed ops.HostsChanged) {
 				fate := "Hosts deleted"
 				if request.KeepHosts {
 					fate = "Hosts kept"

@@ -11,7 +11,7 @@ func (a *app) slinkyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "slinky", Short: "List the Slinky operator's resources and their broken references", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.Slinky, ops.None{}, func(list ops.SlinkyList) { a.printLines(list.Lines()) })
+			return a.show(cmd.Context(), api.Slinky, ops.None{}, func(list ops.SlinkyList) { a.printLines(list.Lines()) })
 		},
 	}
 }
@@ -23,7 +23,7 @@ func (a *app) inventoryGenerateCommand() *cobra.Command {
 		Example: "  muster inventory generate workers prod --selector pool=gpu --credential fleet --refresh-every 15m",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Name, req.Kubernetes = args[0], args[1]
-			return show(cmd.Context(), a, api.GenerateInventory, req, a.printInventoryChanges)
+			return a.show(cmd.Context(), api.GenerateInventory, req, a.printInventoryChanges)
 		},
 	}
 	cmd.Flags().StringVarP(&req.Selector, "selector", "l", "", "a label `selector`; the default is every node")
@@ -39,7 +39,7 @@ func (a *app) inventoryRefreshCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "refresh NAME", Short: "Make a generated inventory again", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeInventories(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd.Context(), a, api.RefreshInventory, ops.InventoryName{Name: args[0]}, a.printInventoryChanges)
+			return a.show(cmd.Context(), api.RefreshInventory, ops.InventoryName{Name: args[0]}, a.printInventoryChanges)
 		},
 	}
 }

@@ -43,7 +43,7 @@ func (a *app) maintainCommand() *cobra.Command {
 				return err
 			}
 			req.Once = once
-			return start(cmd.Context(), a, api.Maintain, req)
+			return a.start(cmd.Context(), api.Maintain, req)
 		},
 	})
 	onceFlag(cmd, &once)
@@ -54,7 +54,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	return a.onPool(&cobra.Command{
 		Use: "adopt POOL [HOSTS]", Short: "Make running nodes part of a pool, changing nothing on them",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return start(cmd.Context(), a, api.Adopt, ops.AdoptRequest{Pool: args[0], Hosts: args[1:]})
+			return a.start(cmd.Context(), api.Adopt, ops.AdoptRequest{Pool: args[0], Hosts: args[1:]})
 		},
 	})
 }
@@ -68,13 +68,13 @@ func (a *app) poolCommand() *cobra.Command {
 	}
 	return noun("pool", "Show a pool's state, or pause or resume its automatic scaling",
 		verb("show", "Show a pool's load and drift, and whether it is paused", func(cmd *cobra.Command, pool ops.PoolName) error {
-			return show(cmd.Context(), a, api.GetPool, pool, func(h ops.PoolHistory) { a.printLines(h.Lines()) })
+			return a.show(cmd.Context(), api.GetPool, pool, func(h ops.PoolHistory) { a.printLines(h.Lines()) })
 		}),
 		verb("pause", "Stop muster from scaling a pool by itself", func(cmd *cobra.Command, pool ops.PoolName) error {
-			return show(cmd.Context(), a, api.PausePool, pool, func(s store.PoolState) { a.say("The pool %s is paused.", s.Name) })
+			return a.show(cmd.Context(), api.PausePool, pool, func(s store.PoolState) { a.say("The pool %s is paused.", s.Name) })
 		}),
 		verb("resume", "Let muster scale a pool by itself again", func(cmd *cobra.Command, pool ops.PoolName) error {
-			return show(cmd.Context(), a, api.ResumePool, pool, func(s store.PoolState) { a.say("The pool %s is resumed.", s.Name) })
+			return a.show(cmd.Context(), api.ResumePool, pool, func(s store.PoolState) { a.say("The pool %s is resumed.", s.Name) })
 		}),
 	)
 }

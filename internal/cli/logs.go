@@ -24,7 +24,7 @@ func (a *app) logsCommand() *cobra.Command {
 	var follow bool
 	var host, stage string
 	cmd := a.onRun("logs RUN", "Print a run's events and output", func(ctx context.Context, id ops.RunID, _ []string) error {
-		detail, err := call(ctx, a, api.GetRun, id)
+		detail, err := a.call(ctx, api.GetRun, id)
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (a *app) logsCommand() *cobra.Command {
 		if !follow {
 			return nil
 		}
-		if detail, err = call(ctx, a, api.GetRun, id); err != nil {
+		if detail, err = a.call(ctx, api.GetRun, id); err != nil {
 			return err
 		}
 		return exitFor(detail.Run)

@@ -18,7 +18,7 @@ import (
 )
 
 // call sends one request to the server.
-func call[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req, Resp], req Req) (Resp, error) {
+func (a *app) call[Req, Resp any](ctx context.Context, endpoint api.Endpoint[Req, Resp], req Req) (Resp, error) {
 	client, err := a.connect(ctx)
 	if err != nil {
 		var none Resp
@@ -28,8 +28,8 @@ func call[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req,
 }
 
 // show sends one request and prints the answer: as JSON under --json, else through human.
-func show[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req, Resp], req Req, human func(Resp)) error {
-	resp, err := call(ctx, a, endpoint, req)
+func (a *app) show[Req, Resp any](ctx context.Context, endpoint api.Endpoint[Req, Resp], req Req, human func(Resp)) error {
+	resp, err := a.call(ctx, endpoint, req)
 	if err != nil {
 		return err
 	}
@@ -37,14 +37,14 @@ func show[Req, Resp any](ctx context.Context, a *app, endpoint api.Endpoint[Req,
 }
 
 // fetch gathers up to limit items of a paged list, or all of them if limit is 0.
-func fetch[Req, Item any](ctx context.Context, a *app, endpoint api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req) ([]Item, error) {
+func (a *app) fetch[Req, Item any](ctx context.Context, endpoint api.Endpoint[Req, store.Page[Item]], limit int, request func(store.Paging) Req) ([]Item, error) {
 	const pageSize = store.MaxPageSize
 	items := []Item{}
 	for paging := (store.Paging{Limit: pageSize}); ; {
 		if limit != 0 {
 			paging.Limit = min(pageSize, limit-len(items))
 		}
-		page, err := call(ctx, a, endpoint, request(paging))
+		page, err := a.call(ctx, endpoint, request(paging))
 		if items = append(items, page.Items...); err != nil || page.Next == "" || limit != 0 && len(items) >= limit {
 			return items, err
 		}
@@ -83,7 +83,7 @@ func writeJSON(w io.Writer, value any) error {
 
 // printList prints items as JSON or as a table. The words of header name the
 // columns; empty is what to say when there are no items.
-func printList[Item any](a *app, items []Item, empty, header string, row func(Item) []string) error {
+func (a *app) printList[Item any](items []Item, empty, header string, row func(Item) []string) error {
 	return a.print(items, func() {
 		if len(items) == 0 {
 			a.remark("%s", empty)

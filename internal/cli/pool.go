@@ -30,7 +30,7 @@ func (a *app) scaler(endpoint api.Endpoint[ops.ScaleRequest, store.Run], cmd *co
 		}
 		force, _ := cmd.Flags().GetBool("force")
 		req.Once, req.Force = once, req.Force || force
-		return start(cmd.Context(), a, endpoint, req)
+		return a.start(cmd.Context(), endpoint, req)
 	}
 	return a.onPool(cmd)
 }
@@ -46,7 +46,7 @@ func needsPool(cmd *cobra.Command, args []string) error {
 func (a *app) completePools() cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) == 0 {
-			list, _ := call(cmd.Context(), a, api.ListPools, ops.None{}) // with no server there is nothing to offer
+			list, _ := a.call(cmd.Context(), api.ListPools, ops.None{}) // with no server there is nothing to offer
 			for _, pool := range list.Items {
 				names = append(names, pool.Name)
 			}
@@ -59,7 +59,7 @@ func (a *app) poolsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "pools", Short: "List the pools with their nodes and spares", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			list, err := call(cmd.Context(), a, api.ListPools, ops.None{})
+			list, err := a.call(cmd.Context(), api.ListPools, ops.None{})
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func (a *app) poolsCommand() *cobra.Command {
 				}
 			}
 			const none = "There are no pools. Add one under pools in the config."
-			return printList(a, list.Items, none, "POOL CLUSTER PARTITION SIZE MAX NODES SPARES BUSY STUCK SET-ASIDE", func(p ops.PoolInfo) []string {
+			return a.printList(list.Items, none, "POOL CLUSTER PARTITION SIZE MAX NODES SPARES BUSY STUCK SET-ASIDE", func(p ops.PoolInfo) []string {
 				limit := ""
 				if p.Max > 0 {
 					limit = strconv.Itoa(p.Max)

@@ -51,7 +51,7 @@ func (a *app) runCommand() *cobra.Command {
 			if dryRun {
 				return a.dryRun(cmd.Context(), req)
 			}
-			return start(cmd.Context(), a, api.StartRun, req)
+			return a.start(cmd.Context(), api.StartRun, req)
 		},
 	})
 	flags := cmd.Flags()
@@ -80,7 +80,7 @@ func (a *app) readTemplate(path string) (string, error) {
 
 // dryRun prints the plan, then runs those of its stages that have a check mode, in that mode.
 func (a *app) dryRun(ctx context.Context, req ops.RunRequest) error {
-	preview, err := call(ctx, a, api.DryRun, req)
+	preview, err := a.call(ctx, api.DryRun, req)
 	if err != nil {
 		return err
 	}
@@ -94,14 +94,14 @@ func (a *app) dryRun(ctx context.Context, req ops.RunRequest) error {
 	a.remark("\nThis is a dry run. The stages that have a check mode now run in it.")
 	req.IdempotencyKey = "" // it stays free for the real run
 	if !a.json {
-		return start(ctx, a, api.StartRun, req)
+		return a.start(ctx, api.StartRun, req)
 	}
 	return a.checkAsJSON(ctx, req, preview)
 }
 
 // checkAsJSON prints one document: the preview, with the run that checked it.
 func (a *app) checkAsJSON(ctx context.Context, req ops.RunRequest, preview ops.Preview) error {
-	run, err := submit(ctx, a, api.StartRun, req)
+	run, err := a.submit(ctx, api.StartRun, req)
 	t := tracker{app: a, id: ops.RunID{ID: run.ID}, run: run}
 	if err == nil && !a.detach {
 		err = t.track(ctx)

@@ -40,14 +40,14 @@ func (a *app) runsCommand() *cobra.Command {
 	list := &cobra.Command{
 		Use: "list", Short: "List runs, newest first",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			runs, err := fetch(cmd.Context(), a, api.ListRuns, limit, func(p store.Paging) ops.RunsRequest {
+			runs, err := a.fetch(cmd.Context(), api.ListRuns, limit, func(p store.Paging) ops.RunsRequest {
 				req.Paging = p
 				return req
 			})
 			if err != nil {
 				return err
 			}
-			return printList(a, runs, "No runs found.", runHeader, runRow)
+			return a.printList(runs, "No runs found.", runHeader, runRow)
 		},
 	}
 	flags := list.Flags()
@@ -58,7 +58,7 @@ func (a *app) runsCommand() *cobra.Command {
 	flags.IntVar(&limit, "limit", recentRuns, "the most runs to list; 0 means all")
 	cmd := listed("runs", "List and delete runs", list,
 		a.onRun("delete RUN", "Delete a finished run and its output", func(ctx context.Context, id ops.RunID, _ []string) error {
-			return show(ctx, a, api.DeleteRun, id, func(ops.None) { a.say("Deleted run %d.", id.ID) })
+			return a.show(ctx, api.DeleteRun, id, func(ops.None) { a.say("Deleted run %d.", id.ID) })
 		}))
 	cmd.Aliases = nil
 	return cmd
@@ -77,13 +77,13 @@ func (a *app) statusCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeRuns,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return show(cmd.Context(), a, api.Status, ops.None{}, a.printOverview)
+				return a.show(cmd.Context(), api.Status, ops.None{}, a.printOverview)
 			}
 			id, err := runID(args[0])
 			if err != nil {
 				return err
 			}
-			return show(cmd.Context(), a, api.GetBoard, id, func(run ops.RunBoard) { a.printRun(run, plan) })
+			return a.show(cmd.Context(), api.GetBoard, id, func(run ops.RunBoard) { a.printRun(run, plan) })
 		},
 	}
 	cmd.Flags().BoolVar(&plan, "plan", false, "also show the run's commands")
@@ -97,7 +97,7 @@ func (a *app) printOverview(overview ops.Overview) {
 	}
 	if len(overview.Active) > 0 {
 		a.say("")
-		_ = printList(a, overview.Active, "", runHeader+" NOTE", func(run store.Run) []string { return append(runRow(run), run.Summary) })
+		_ = a.printList(overview.Active, "", runHeader+" NOTE", func(run store.Run) []string { return append(runRow(run), run.Summary) })
 	}
 }
 
@@ -122,14 +122,14 @@ func (a *app) auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "audit", Short: "List who did or was refused what, newest first",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			entries, err := fetch(cmd.Context(), a, api.Audit, limit, func(p store.Paging) ops.AuditRequest {
+			entries, err := a.fetch(cmd.Context(), api.Audit, limit, func(p store.Paging) ops.AuditRequest {
 				req.Paging = p
 				return req
 			})
 			if err != nil {
 				return err
 			}
-			return printList(a, entries, "No entries found.", "TIME WHO FROM ACTION OBJECT HOSTS RUN REFUSED", func(e store.AuditEntry) []string {
+			return a.printList(entries, "No entries found.", "TIME WHO FROM ACTION OBJECT HOSTS RUN REFUSED", func(e store.AuditEntry) []string {
 				return []string{clock(e.Time), e.Actor.ID, e.Actor.Via + " " + e.Actor.From, e.Action, shorten(e.Object), shorten(e.Hosts), number(e.Run), e.Refused}
 			})
 		},

@@ -13,7 +13,7 @@ import (
 const dueFormat = "Mon 2006-01-02 15:04:05 MST"
 
 func (a *app) scheduleCommand() *cobra.Command {
-	names := completer(a, api.ListSchedules, 0, everything, func(s ops.ScheduleView) string { return s.Name })
+	names := a.completer(api.ListSchedules, 0, everything, func(s ops.ScheduleView) string { return s.Name })
 	on := func(verb, short string, do func(context.Context, ops.Named) error) *cobra.Command {
 		return &cobra.Command{
 			Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: names,
@@ -27,13 +27,13 @@ func (a *app) scheduleCommand() *cobra.Command {
 	}.command(a, "Run tasks at set times",
 		a.scheduleAddCommand(),
 		on("pause", "Stop a schedule from starting runs", func(ctx context.Context, name ops.Named) error {
-			return show(ctx, a, api.PauseSchedule, name, a.printSchedule)
+			return a.show(ctx, api.PauseSchedule, name, a.printSchedule)
 		}),
 		on("resume", "Let a schedule start runs again", func(ctx context.Context, name ops.Named) error {
-			return show(ctx, a, api.ResumeSchedule, name, a.printSchedule)
+			return a.show(ctx, api.ResumeSchedule, name, a.printSchedule)
 		}),
 		a.starter(on("run", "Start a schedule's task now, and watch it", func(ctx context.Context, name ops.Named) error {
-			return start(ctx, a, api.RunSchedule, ops.RunScheduleRequest{Named: name})
+			return a.start(ctx, api.RunSchedule, ops.RunScheduleRequest{Named: name})
 		})),
 	)
 }
@@ -48,7 +48,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 			if req.Inputs, err = pairs(args[3:]); err != nil {
 				return err
 			}
-			return show(cmd.Context(), a, api.PutSchedule, req, a.printSchedule)
+			return a.show(cmd.Context(), api.PutSchedule, req, a.printSchedule)
 		},
 	}
 	flags := cmd.Flags()

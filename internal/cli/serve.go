@@ -35,7 +35,7 @@ func (a *app) allowGslaveStart(root *cobra.Command) {
 }
 
 func (a *app) serve(ctx context.Context, verbosity int) error {
-	cfg, err := loadConfig(a, config.Load)
+	cfg, err := a.loadConfig(config.Load)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (a *app) infoCommand() *cobra.Command {
 	return onCluster(&req, &cobra.Command{
 		Use: "info", Short: "Show a Slurm cluster's version and partitions", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.ClusterInfo, req, func(info ops.ClusterInfo) {
+			return a.show(cmd.Context(), api.ClusterInfo, req, func(info ops.ClusterInfo) {
 				a.say("%s runs Slurm %s.", info.Name, oneLine(info.Version))
 				a.table(info.Table())
 			})
@@ -36,7 +36,7 @@ func (a *app) healthCommand() *cobra.Command {
 	return onCluster(&req, &cobra.Command{
 		Use: "health", Short: "Check a cluster's controller, slurmrestd, accounting and login hosts", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			diagnosis, err := call(cmd.Context(), a, api.ClusterHealth, req)
+			diagnosis, err := a.call(cmd.Context(), api.ClusterHealth, req)
 			if err != nil {
 				return err
 			}
@@ -52,7 +52,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		ValidArgsFunction: a.completePools(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Pool = cmp.Or(args...)
-			return show(cmd.Context(), a, api.ListNodes, req, func(list ops.NodeList) {
+			return a.show(cmd.Context(), api.ListNodes, req, func(list ops.NodeList) {
 				rows := [][]string{strings.Fields("NODES COUNT STATE BY SINCE REASON")}
 				for _, g := range list.Groups {
 					rows = append(rows, []string{g.Nodes, strconv.Itoa(g.Count), g.State, g.By, clock(g.Since), g.Reason})
@@ -70,7 +70,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		ValidArgsFunction: a.completeHosts(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Name = args[0]
-			return show(cmd.Context(), a, api.GetNode, req, func(n ops.NodeDetail) {
+			return a.show(cmd.Context(), api.GetNode, req, func(n ops.NodeDetail) {
 				a.fields("Node", n.Name, "State", n.State, "Reason", n.Reason, "By", n.By, "Since", clock(n.Since), "Host", n.Host,
 					"Pool", n.Member.Pool, "Partitions", strings.Join(n.Partitions, ","), "CPUs", number(n.CPUs), "Memory (MB)", number(n.MemoryMB), "GRES", n.Gres)
 				if len(n.Jobs) > 0 {
@@ -103,7 +103,7 @@ func (a *app) queueCommand() *cobra.Command {
 	cmd := onCluster(&req.OnCluster, &cobra.Command{
 		Use: "queue", Short: "List Slurm's jobs", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.ListJobs, req, func(list ops.JobList) { a.table(jobRows(list.Items)) })
+			return a.show(cmd.Context(), api.ListJobs, req, func(list ops.JobList) { a.table(jobRows(list.Items)) })
 		},
 	})
 	cmd.Flags().StringVar(&req.User, "user", "", "only this `user`'s jobs")
@@ -128,7 +128,7 @@ func (a *app) submitCommand() *cobra.Command {
 			default:
 				return refusal.Invalid.Errorf("Give one script file, or -- and a command, as in `muster submit -- hostname`.")
 			}
-			return show(cmd.Context(), a, api.SubmitJob, req, func(job ops.Submitted) {
+			return a.show(cmd.Context(), api.SubmitJob, req, func(job ops.Submitted) {
 				a.say("Job %s is queued on %s as %s.", job.ID, job.Cluster, job.User)
 			})
 		},
@@ -154,7 +154,7 @@ func (a *app) slurmTokenCommand() *cobra.Command {
 		Use: "slurm-token", Short: "Print a short-lived Slurm JWT for your own Unix account", Args: cobra.NoArgs,
 		Example: `  export "$(muster slurm-token)"`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.SlurmToken, req, func(token ops.SlurmToken) {
+			return a.show(cmd.Context(), api.SlurmToken, req, func(token ops.SlurmToken) {
 				a.say("SLURM_JWT=%s", token.Token)
 				a.remark("It acts as %s until %s.", token.User, clock(token.Expires))
 			})

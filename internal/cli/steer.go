@@ -20,7 +20,7 @@ func withReason(cmd *cobra.Command, reason *string) *cobra.Command {
 func (a *app) cancelCommand() *cobra.Command {
 	var reason string
 	cmd := a.onRun("cancel RUN", "Stop a run, and wait until it has stopped", func(ctx context.Context, id ops.RunID, _ []string) error {
-		run, err := call(ctx, a, api.Cancel, ops.CancelRequest{RunID: id, Reason: reason})
+		run, err := a.call(ctx, api.Cancel, ops.CancelRequest{RunID: id, Reason: reason})
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func (a *app) cancelCommand() *cobra.Command {
 
 func (a *app) retryCommand() *cobra.Command {
 	return a.starter(a.onRun("retry RUN", "Run a failed or cancelled run again, for the hosts that did not finish", func(ctx context.Context, id ops.RunID, _ []string) error {
-		return start(ctx, a, api.Retry, id)
+		return a.start(ctx, api.Retry, id)
 	}))
 }
 
@@ -58,7 +58,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		}
 		var run store.Run
 		for _, host := range hosts {
-			if run, err = call(ctx, a, api.Resolve, ops.ResolveRequest{RunID: id, Host: host, Outcome: store.Verdict(rest[1]), Output: output}); err != nil {
+			if run, err = a.call(ctx, api.Resolve, ops.ResolveRequest{RunID: id, Host: host, Outcome: store.Verdict(rest[1]), Output: output}); err != nil {
 				return err
 			}
 			a.remark("Resolved %s as %s.", host, rest[1])
@@ -81,7 +81,7 @@ func (a *app) rejectCommand() *cobra.Command {
 func (a *app) answerCommand(use, short string, endpoint api.Endpoint[ops.ApprovalRequest, store.Run], done string) *cobra.Command {
 	var reason string
 	return withReason(a.onRun(use, short, func(ctx context.Context, id ops.RunID, _ []string) error {
-		return show(ctx, a, endpoint, ops.ApprovalRequest{RunID: id, Reason: reason}, func(run store.Run) {
+		return a.show(ctx, endpoint, ops.ApprovalRequest{RunID: id, Reason: reason}, func(run store.Run) {
 			a.say("%s run %d: %s on %s.", done, run.ID, oneLine(run.Task), run.Hosts)
 		})
 	}), &reason)
@@ -92,7 +92,7 @@ func (a *app) pauseCommand() *cobra.Command {
 	return withReason(&cobra.Command{
 		Use: "pause", Short: "Stop every run from starting another stage",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.Pause, req, a.printPause)
+			return a.show(cmd.Context(), api.Pause, req, a.printPause)
 		},
 	}, &req.Reason)
 }
@@ -101,7 +101,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "resume", Short: "End a pause",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.Resume, ops.None{}, a.printPause)
+			return a.show(cmd.Context(), api.Resume, ops.None{}, a.printPause)
 		},
 	}
 }

@@ -41,7 +41,7 @@ func (a *app) taskAddCommand() *cobra.Command {
 			if req.Values, err = a.readText(values); err != nil {
 				return err
 			}
-			return show(cmd.Context(), a, api.PutTask, req, func(t ops.TaskSummary) {
+			return a.show(cmd.Context(), api.PutTask, req, func(t ops.TaskSummary) {
 				a.say("Stored the task %s. Its stages are %s.", t.Name, oneLine(strings.Join(t.Stages, ", ")))
 			})
 		},
@@ -56,7 +56,7 @@ func (a *app) onTask(use, short string, print func(ops.TaskDetail)) *cobra.Comma
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeTasks(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd.Context(), a, api.GetTask, ops.Named{Name: args[0]}, print)
+			return a.show(cmd.Context(), api.GetTask, ops.Named{Name: args[0]}, print)
 		},
 	}
 }

@@ -17,7 +17,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		Example: "  muster token create ci --role operator --group gpu --task deploy",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			req.Name = args[0]
-			return show(cmd.Context(), a, api.CreateToken, req, func(token ops.NewToken) {
+			return a.show(cmd.Context(), api.CreateToken, req, func(token ops.NewToken) {
 				a.say("%s", token.Text)
 				a.remark("That is the %s token %s. It cannot be shown again.", token.Role, token.Name)
 			})
@@ -43,7 +43,7 @@ func (a *app) whoamiCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "whoami", Short: "Show which server commands go to, and as whom",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return show(cmd.Context(), a, api.WhoAmI, ops.None{}, func(me ops.Identity) {
+			return a.show(cmd.Context(), api.WhoAmI, ops.None{}, func(me ops.Identity) {
 				lines := []string{"Server", a.client.URL(), "Caller", me.ID, "Unix user", me.UnixUser}
 				for _, grant := range me.Grants {
 					lines = append(lines, "Role", string(grant.Role), "Groups", strings.Join(grant.Groups, ","), "Tasks", strings.Join(grant.Tasks, ","))

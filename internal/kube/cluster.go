@@ -68,7 +68,7 @@ func core(resource string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Version: "v1", Resource: resource}
 }
 
-func get[T any](ctx context.Context, c *Cluster, resource schema.GroupVersionResource, namespace, name string) (object T, err error) {
+func (c *Cluster) get[T any](ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (object T, err error) {
 	found, err := c.client.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return object, c.explain(fmt.Sprintf("read %s %s/%s", resource.Resource, namespace, name), err)
@@ -76,7 +76,7 @@ func get[T any](ctx context.Context, c *Cluster, resource schema.GroupVersionRes
 	return object, convert(found, &object)
 }
 
-func list[T any](ctx context.Context, c *Cluster, resource schema.GroupVersionResource, namespace, selector string) ([]T, error) {
+func (c *Cluster) list[T any](ctx context.Context, resource schema.GroupVersionResource, namespace, selector string) ([]T, error) {
 	var objects []T
 	for options := (metav1.ListOptions{LabelSelector: selector, Limit: listChunk}); ; {
 		found, err := c.client.Resource(resource).Namespace(namespace).List(ctx, options)

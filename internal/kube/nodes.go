@@ -30,10 +30,10 @@ func (c *Cluster) Nodes(ctx context.Context, selector string, controlPlane bool)
 		return nil, err
 	}
 	type address struct{ Type, Address string }
-	objects, err := list[struct {
+	objects, err := c.list[struct {
 		Metadata metadata
 		Status   struct{ Addresses []address }
-	}](ctx, c, core("nodes"), "", selector)
+	}](ctx, core("nodes"), "", selector)
 	var nodes []Node
 	for _, object := range objects {
 		_, current := object.Metadata.Labels["node-role.kubernetes.io/control-plane"]

@@ -41,7 +41,7 @@ func (s *Set) Scalable(ctx context.Context, shrinking bool) (replicas int, err e
 	}
 	if shrinking && s.kind == NodeSet {
 		// Without a client for Slurm, the operator takes every node for drained.
-		apis, err := list[object](ctx, s.slinky.cluster, s.slinky.resource(RestAPI), cmp.Or(found.Spec.ControllerRef.Namespace, s.slinky.namespace), "")
+		apis, err := s.slinky.cluster.list[object](ctx, s.slinky.resource(RestAPI), cmp.Or(found.Spec.ControllerRef.Namespace, s.slinky.namespace), "")
 		if err != nil {
 			return 0, err
 		}
@@ -66,7 +66,7 @@ func (s *Set) unowned(ctx context.Context) error {
 		{"KEDA's ScaledObject", schema.GroupVersionResource{Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"}},
 		{"the HorizontalPodAutoscaler", schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}},
 	} {
-		scalers, err := list[scaler](ctx, s.slinky.cluster, owner.resource, s.slinky.namespace, "")
+		scalers, err := s.slinky.cluster.list[scaler](ctx, owner.resource, s.slinky.namespace, "")
 		if err != nil && !refusal.Is(err, refusal.NotFound) {
 			return err
 		}
@@ -135,7 +135,7 @@ func (s *Set) Pods(ctx context.Context, replicas int) ([]Pod, error) {
 	case found.Status.Selector == "":
 		return nil, refusal.Unavailable.Errorf("the operator has not reported on %s; check that it is running", s)
 	}
-	objects, err := list[podObject](ctx, s.slinky.cluster, core("pods"), s.slinky.namespace, found.Status.Selector)
+	objects, err := s.slinky.cluster.list[podObject](ctx, core("pods"), s.slinky.namespace, found.Status.Selector)
 	pods := make([]Pod, len(objects))
 	for i, o := range objects {
 		pods[i] = Pod{

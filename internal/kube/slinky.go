@@ -84,12 +84,12 @@ func (o *object) replicas() int {
 }
 
 func (s *Slinky) get(ctx context.Context, kind Kind, name string) (object, error) {
-	return get[object](ctx, s.cluster, s.resource(kind), s.namespace, name)
+	return s.cluster.get[object](ctx, s.resource(kind), s.namespace, name)
 }
 
 // secret returns one key of a Secret.
 func (s *Slinky) secret(ctx context.Context, ref reference) (string, error) {
-	found, err := get[struct{ Data map[string][]byte }](ctx, s.cluster, core("secrets"), cmp.Or(ref.Namespace, s.namespace), ref.Name)
+	found, err := s.cluster.get[struct{ Data map[string][]byte }](ctx, core("secrets"), cmp.Or(ref.Namespace, s.namespace), ref.Name)
 	if err == nil && len(found.Data[ref.Key]) == 0 {
 		err = refusal.NotFound.Errorf("The Secret %s has nothing under %q.", ref.Name, ref.Key)
 	}
@@ -136,7 +136,7 @@ func (s *Slinky) Resources(ctx context.Context) ([]Resource, error) {
 	objects := map[Kind][]object{}
 	for _, kind := range kinds {
 		var err error
-		if objects[kind], err = list[object](ctx, s.cluster, s.resource(kind), s.namespace, ""); err != nil {
+		if objects[kind], err = s.cluster.list[object](ctx, s.resource(kind), s.namespace, ""); err != nil {
 			return nil, err
 		}
 	}

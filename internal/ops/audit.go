@@ -68,7 +68,7 @@ func (o *Ops) Audit(ctx context.Context, c Caller, r AuditRequest) (store.Page[s
 		return store.Page[store.AuditEntry]{}, err
 	}
 	if r.Host != "" {
-		return historyOfHost(ctx, o, o.store.Audit(), store.AuditOfHost, r.Host, r.Paging)
+		return o.historyOfHost(ctx, o.store.Audit(), store.AuditOfHost, r.Host, r.Paging)
 	}
 	return o.store.Audit().Page(ctx, q, r.Paging)
 }
@@ -76,7 +76,7 @@ func (o *Ops) Audit(ctx context.Context, c Caller, r AuditRequest) (store.Page[s
 // historyOfHost lists the records of a host, given by name, even if it has been
 // deleted, or by address. Anything else is refused: an empty list would say that
 // nothing has happened there.
-func historyOfHost[T any](ctx context.Context, o *Ops, records store.Collection[T], of func(string) store.Query, host string, p store.Paging) (store.Page[T], error) {
+func (o *Ops) historyOfHost[T any](ctx context.Context, records store.Collection[T], of func(string) store.Query, host string, p store.Paging) (store.Page[T], error) {
 	host = strings.TrimSpace(host)
 	q := of(host)
 	q.Limit = 1

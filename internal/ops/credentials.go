@@ -67,7 +67,7 @@ type CredentialRequest struct {
 // PutCredential stores a credential in place of any with its name. The hosts
 // that refer to it use the new one from their next connection.
 func (o *Ops) PutCredential(ctx context.Context, c Caller, r CredentialRequest) (store.Credential, error) {
-	return asAdmin(ctx, o, c, act{verb: "credential.put", object: r.Name}, func(*act) (store.Credential, error) {
+	return o.asAdmin(ctx, c, act{verb: "credential.put", object: r.Name}, func(*act) (store.Credential, error) {
 		if err := checkName("credential", r.Name); err != nil {
 			return store.Credential{}, err
 		}
@@ -101,12 +101,12 @@ func (o *Ops) forgetRefusals(ctx context.Context, credential string) error {
 
 // ListCredentials lists credentials by name, without their secrets.
 func (o *Ops) ListCredentials(ctx context.Context, c Caller, p store.Paging) (store.Page[store.Credential], error) {
-	return list(ctx, o, c, store.Viewer, "credential.list", o.store.Credentials(), p)
+	return o.list(ctx, c, store.Viewer, "credential.list", o.store.Credentials(), p)
 }
 
 // DeleteCredential removes a credential that no host or inventory refers to.
 func (o *Ops) DeleteCredential(ctx context.Context, c Caller, r Named) (None, error) {
-	return asAdmin(ctx, o, c, act{verb: "credential.delete", object: r.Name}, func(*act) (None, error) {
+	return o.asAdmin(ctx, c, act{verb: "credential.delete", object: r.Name}, func(*act) (None, error) {
 		return None{}, o.store.Credentials().Delete(ctx, r.Name, func(*store.Credential) error { return o.credentialUnused(ctx, r.Name) })
 	})
 }

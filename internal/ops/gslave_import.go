@@ -57,7 +57,7 @@ func (r *GslaveImport) problem(format string, args ...any) {
 // reads gslave's collections, overwrites nothing in muster and contacts no
 // host, so it can be repeated.
 func (o *Ops) ImportGslave(ctx context.Context, c Caller, r GslaveImportRequest) (GslaveImport, error) {
-	return asAdmin(ctx, o, c, act{verb: "gslave.import"}, func(*act) (GslaveImport, error) {
+	return o.asAdmin(ctx, c, act{verb: "gslave.import"}, func(*act) (GslaveImport, error) {
 		result := GslaveImport{Problems: []string{}}
 		where := docdb.MongoOptions{URI: r.URI, Database: cmp.Or(r.Database, "mncet"), Username: r.Username, Password: r.Password, AuthSource: r.AuthSource}
 		if r.URI == "" {

@@ -152,7 +152,7 @@ func (o *Ops) GetDelivery(ctx context.Context, c Caller, r DeliveryID) (store.De
 // ReplayDelivery puts a delivery's event to today's rules, as a new delivery.
 // It runs a commit again, but still never one that its branch has left behind.
 func (o *Ops) ReplayDelivery(ctx context.Context, c Caller, r DeliveryID) (store.Delivery, error) {
-	return asAdmin(ctx, o, c, act{verb: "delivery.replay", object: r.ID}, func(*act) (store.Delivery, error) {
+	return o.asAdmin(ctx, c, act{verb: "delivery.replay", object: r.ID}, func(*act) (store.Delivery, error) {
 		old, err := o.store.Deliveries().Get(ctx, strings.TrimSpace(r.ID))
 		if err != nil {
 			return old, err

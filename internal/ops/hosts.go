@@ -30,7 +30,7 @@ type HostListRequest struct {
 // ListHosts lists hosts by name, without their secrets.
 func (o *Ops) ListHosts(ctx context.Context, c Caller, r HostListRequest) (page store.Page[store.Host], err error) {
 	if r.Target == "" {
-		page, err = pageOfHosts(ctx, o, c, r, o.store.Hosts().View)
+		page, err = o.pageOfHosts(ctx, c, r, o.store.Hosts().View)
 	} else {
 		var briefs store.Page[store.HostBrief]
 		if briefs, err = o.ListHostBriefs(ctx, c, r); err == nil {
@@ -47,7 +47,7 @@ func (o *Ops) ListHosts(ctx context.Context, c Caller, r HostListRequest) (page 
 // ListHostBriefs is ListHosts with only what a table shows of each.
 func (o *Ops) ListHostBriefs(ctx context.Context, c Caller, r HostListRequest) (page store.Page[store.HostBrief], err error) {
 	if r.Target == "" {
-		return pageOfHosts(ctx, o, c, r, o.store.HostBriefs())
+		return o.pageOfHosts(ctx, c, r, o.store.HostBriefs())
 	}
 	if _, err := o.hostQuery(ctx, c, r); err != nil {
 		return page, err
@@ -64,7 +64,7 @@ func (o *Ops) ListHostBriefs(ctx context.Context, c Caller, r HostListRequest) (
 	return page, err
 }
 
-func pageOfHosts[T any](ctx context.Context, o *Ops, c Caller, r HostListRequest, hosts store.View[T]) (store.Page[T], error) {
+func (o *Ops) pageOfHosts[T any](ctx context.Context, c Caller, r HostListRequest, hosts store.View[T]) (store.Page[T], error) {
 	q, err := o.hostQuery(ctx, c, r)
 	if err != nil {
 		return store.Page[T]{}, err
@@ -191,7 +191,7 @@ func (e HostEdit) apply(host *store.Host) error {
 
 // EditHosts changes the groups, labels, credential or jump host of stored hosts.
 func (o *Ops) EditHosts(ctx context.Context, c Caller, r HostEdit) (HostsChanged, error) {
-	return asAdmin(ctx, o, c, act{verb: "host.edit"}, func(a *act) (HostsChanged, error) {
+	return o.asAdmin(ctx, c, act{verb: "host.edit"}, func(a *act) (HostsChanged, error) {
 		hosts, err := o.fleet.Resolve(ctx, r.Hosts, nil)
 		if err != nil {
 			return HostsChanged{}, err

@@ -17,7 +17,7 @@ import (
 // It takes no groups, so that one word cannot delete a fleet. If any of the
 // hosts is missing or in use, none is deleted.
 func (o *Ops) DeleteHosts(ctx context.Context, c Caller, r Named) (HostsChanged, error) {
-	return asAdmin(ctx, o, c, act{verb: "host.delete", object: r.Name}, func(a *act) (HostsChanged, error) {
+	return o.asAdmin(ctx, c, act{verb: "host.delete", object: r.Name}, func(a *act) (HostsChanged, error) {
 		names, err := hostlist.Expand(r.Name)
 		if err != nil {
 			return HostsChanged{}, err

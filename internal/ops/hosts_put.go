@@ -61,7 +61,7 @@ type HostsStored struct {
 // login, key and facts: another machine may answer there.
 func (o *Ops) PutHosts(ctx context.Context, c Caller, r HostsRequest) (HostsStored, error) {
 	var hosts []store.Host
-	result, err := asAdmin(ctx, o, c, act{verb: "host.put"}, func(a *act) (result HostsStored, err error) {
+	result, err := o.asAdmin(ctx, c, act{verb: "host.put"}, func(a *act) (result HostsStored, err error) {
 		if hosts, err = o.hostsOf(r.Hosts); err != nil {
 			return result, err
 		}

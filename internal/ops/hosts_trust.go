@@ -36,7 +36,7 @@ type TrustRequest struct {
 
 // TrustHost replaces a host's pinned keys with the one that the admin vouches for.
 func (o *Ops) TrustHost(ctx context.Context, c Caller, r TrustRequest) (store.Host, error) {
-	return asAdmin(ctx, o, c, act{verb: "host.trust", object: r.Name}, func(a *act) (store.Host, error) {
+	return o.asAdmin(ctx, c, act{verb: "host.trust", object: r.Name}, func(a *act) (store.Host, error) {
 		_, keys, err := o.vouchedKeys(ctx, r, a)
 		if err != nil {
 			return store.Host{}, err

@@ -44,7 +44,7 @@ type InventoryChanges struct {
 // ImportInventory makes the inventory's hosts those of the text. It contacts none of them.
 func (o *Ops) ImportInventory(ctx context.Context, c Caller, r InventoryRequest) (InventoryChanges, error) {
 	name := strings.TrimSpace(r.Name)
-	return asAdmin(ctx, o, c, act{verb: "inventory.import", object: name}, func(a *act) (InventoryChanges, error) {
+	return o.asAdmin(ctx, c, act{verb: "inventory.import", object: name}, func(a *act) (InventoryChanges, error) {
 		parsed, err := inventory.Parse(r.Content)
 		if err != nil {
 			return InventoryChanges{}, err

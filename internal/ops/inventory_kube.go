@@ -33,7 +33,7 @@ type GenerateRequest struct {
 func (o *Ops) GenerateInventory(ctx context.Context, c Caller, r GenerateRequest) (InventoryChanges, error) {
 	record := store.Inventory{Name: strings.TrimSpace(r.Name), Format: kubernetesFormat, Generator: r.Generator, Credential: r.Credential, Jump: r.Jump, Group: r.Group}
 	record.Group = cmp.Or(record.Group, record.Name)
-	return asAdmin(ctx, o, c, act{verb: "inventory.generate", object: record.Name}, func(a *act) (InventoryChanges, error) {
+	return o.asAdmin(ctx, c, act{verb: "inventory.generate", object: record.Name}, func(a *act) (InventoryChanges, error) {
 		if every, err := time.ParseDuration(r.RefreshEvery); r.RefreshEvery != "" && (err != nil || every < minRefresh) {
 			return InventoryChanges{}, refusal.Invalid.Errorf("refreshEvery is %.40q. Give a length of time such as 15m or 1h.", r.RefreshEvery)
 		}
@@ -59,7 +59,7 @@ type InventoryName struct {
 
 // RefreshInventory makes a generated inventory again, with its own selector.
 func (o *Ops) RefreshInventory(ctx context.Context, c Caller, r InventoryName) (InventoryChanges, error) {
-	return asAdmin(ctx, o, c, act{verb: "inventory.refresh", object: r.Name}, func(a *act) (InventoryChanges, error) {
+	return o.asAdmin(ctx, c, act{verb: "inventory.refresh", object: r.Name}, func(a *act) (InventoryChanges, error) {
 		record, err := o.store.Inventories().Get(ctx, r.Name)
 		if err != nil {
 			return InventoryChanges{}, err

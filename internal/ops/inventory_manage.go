@@ -13,7 +13,7 @@ import (
 
 // ListInventories lists the inventories by name.
 func (o *Ops) ListInventories(ctx context.Context, c Caller, p store.Paging) (store.Page[store.Inventory], error) {
-	return list(ctx, o, c, store.Viewer, "inventory.list", o.store.Inventories(), p)
+	return o.list(ctx, c, store.Viewer, "inventory.list", o.store.Inventories(), p)
 }
 
 // InventoryDeletion deletes an inventory.
@@ -26,7 +26,7 @@ type InventoryDeletion struct {
 // DeleteInventory removes an inventory with its hosts, unless one is in use.
 // Run history stays, and the name is free again.
 func (o *Ops) DeleteInventory(ctx context.Context, c Caller, r InventoryDeletion) (HostsChanged, error) {
-	return asAdmin(ctx, o, c, act{verb: "inventory.delete", object: r.Name}, func(a *act) (HostsChanged, error) {
+	return o.asAdmin(ctx, c, act{verb: "inventory.delete", object: r.Name}, func(a *act) (HostsChanged, error) {
 		// The record goes last, so that an interrupted deletion can be repeated.
 		err := o.store.Inventories().Delete(ctx, r.Name, func(*store.Inventory) error {
 			hosts, err := o.store.HostBriefs().List(ctx, store.HostsFromSource(r.Name))

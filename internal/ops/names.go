@@ -30,7 +30,7 @@ func checkName(what, name string) error {
 
 // asAdmin makes a change that only admins may make, and audits it. change may
 // fill in the act, such as with the hosts that it turned out to concern.
-func asAdmin[T any](ctx context.Context, o *Ops, c Caller, a act, change func(*act) (T, error)) (T, error) {
+func (o *Ops) asAdmin[T any](ctx context.Context, c Caller, a act, change func(*act) (T, error)) (T, error) {
 	if err := o.authorise(ctx, c, store.Admin, a); err != nil {
 		var none T
 		return none, err
@@ -40,7 +40,7 @@ func asAdmin[T any](ctx context.Context, o *Ops, c Caller, a act, change func(*a
 }
 
 // list returns a page of a collection to a caller who has the role.
-func list[T any](ctx context.Context, o *Ops, c Caller, role store.Role, verb string, records store.Collection[T], p store.Paging) (store.Page[T], error) {
+func (o *Ops) list[T any](ctx context.Context, c Caller, role store.Role, verb string, records store.Collection[T], p store.Paging) (store.Page[T], error) {
 	if err := o.authorise(ctx, c, role, act{verb: verb}); err != nil {
 		return store.Page[T]{}, err
 	}

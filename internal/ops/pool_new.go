@@ -48,7 +48,7 @@ type NewNodesRun struct {
 
 // ScaleUpNew stores hosts in a pool's group and starts an ordinary scale-up of them.
 func (o *Ops) ScaleUpNew(ctx context.Context, c Caller, r NewNodesRequest) (NewNodesRun, error) {
-	request, err := asAdmin(ctx, o, c, act{verb: "host.put"}, func(a *act) (ScaleRequest, error) {
+	request, err := o.asAdmin(ctx, c, act{verb: "host.put"}, func(a *act) (ScaleRequest, error) {
 		request, err := o.registerNodes(ctx, r)
 		a.hosts = hostlist.Fold(request.Hosts)
 		return request, err

@@ -90,7 +90,7 @@ func (o *Ops) ListRuns(ctx context.Context, c Caller, r RunsRequest) (store.Page
 		return store.Page[store.Run]{}, err
 	}
 	if r.Host != "" {
-		return historyOfHost(ctx, o, o.store.Runs(), store.RunsOnHost, r.Host, r.Paging)
+		return o.historyOfHost(ctx, o.store.Runs(), store.RunsOnHost, r.Host, r.Paging)
 	}
 	page, err := o.store.Runs().Page(ctx, q, r.Paging)
 	if err == nil && len(page.Items) == 0 && r.Cursor == "" {

@@ -23,7 +23,7 @@ type Rebuilt struct {
 // HostRebuilt replaces a reinstalled host's SSH host key and its Salt key. It
 // checks both before it changes either, and can be repeated after a failure.
 func (o *Ops) HostRebuilt(ctx context.Context, c Caller, r TrustRequest) (Rebuilt, error) {
-	return asAdmin(ctx, o, c, act{verb: "host.rebuilt", object: r.Name}, func(a *act) (Rebuilt, error) {
+	return o.asAdmin(ctx, c, act{verb: "host.rebuilt", object: r.Name}, func(a *act) (Rebuilt, error) {
 		target, keys, err := o.vouchedKeys(ctx, r, a)
 		if err != nil {
 			return Rebuilt{}, err

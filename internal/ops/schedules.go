@@ -84,7 +84,7 @@ func (o *Ops) viewSchedule(ctx context.Context, s store.Schedule) ScheduleView {
 // PutSchedule adds a schedule, or replaces one that is not from the config. Its
 // task is planned once, so that a mistake shows now and not at night.
 func (o *Ops) PutSchedule(ctx context.Context, c Caller, r ScheduleRequest) (ScheduleView, error) {
-	return asAdmin(ctx, o, c, act{verb: "schedule.put", object: r.Name}, func(*act) (view ScheduleView, err error) {
+	return o.asAdmin(ctx, c, act{verb: "schedule.put", object: r.Name}, func(*act) (view ScheduleView, err error) {
 		spec := config.Schedule{
 			Name: r.Name, Cron: strings.TrimSpace(r.Cron), Timezone: strings.TrimSpace(r.Timezone), Task: strings.TrimSpace(r.Task),
 			Inputs: r.Inputs, Hosts: r.Hosts, Channel: strings.TrimSpace(r.Channel), Overlap: r.Overlap,
@@ -131,7 +131,7 @@ func (o *Ops) notFromConfig(name string) error {
 
 // DeleteSchedule removes a schedule that is not from the config. Its runs stay.
 func (o *Ops) DeleteSchedule(ctx context.Context, c Caller, r Named) (None, error) {
-	return asAdmin(ctx, o, c, act{verb: "schedule.delete", object: r.Name}, func(*act) (None, error) {
+	return o.asAdmin(ctx, c, act{verb: "schedule.delete", object: r.Name}, func(*act) (None, error) {
 		if err := o.notFromConfig(r.Name); err != nil {
 			return None{}, err
 		}
@@ -150,7 +150,7 @@ func (o *Ops) ResumeSchedule(ctx context.Context, c Caller, r Named) (ScheduleVi
 }
 
 func (o *Ops) setSchedulePaused(ctx context.Context, c Caller, a act, paused bool) (ScheduleView, error) {
-	return asAdmin(ctx, o, c, a, func(*act) (ScheduleView, error) {
+	return o.asAdmin(ctx, c, a, func(*act) (ScheduleView, error) {
 		stored, err := o.store.Schedules().Update(ctx, a.object, func(s *store.Schedule) error {
 			if s.Paused && !paused {
 				s.Handled = time.Now()

@@ -23,7 +23,7 @@ type SecretRequest struct {
 
 // PutSecret stores a secret, encrypted, in place of any with its name.
 func (o *Ops) PutSecret(ctx context.Context, c Caller, r SecretRequest) (store.Secret, error) {
-	return asAdmin(ctx, o, c, act{verb: "secret.put", object: r.Name}, func(*act) (store.Secret, error) {
+	return o.asAdmin(ctx, c, act{verb: "secret.put", object: r.Name}, func(*act) (store.Secret, error) {
 		switch err := checkName("secret", r.Name); {
 		case err != nil:
 			return store.Secret{}, err
@@ -41,12 +41,12 @@ func (o *Ops) PutSecret(ctx context.Context, c Caller, r SecretRequest) (store.S
 
 // ListSecrets lists the names of the secrets. No action returns a value.
 func (o *Ops) ListSecrets(ctx context.Context, c Caller, p store.Paging) (store.Page[store.Secret], error) {
-	return list(ctx, o, c, store.Viewer, "secret.list", o.store.Secrets(), p)
+	return o.list(ctx, c, store.Viewer, "secret.list", o.store.Secrets(), p)
 }
 
 // DeleteSecret removes a secret that no stored task or active run asks for.
 func (o *Ops) DeleteSecret(ctx context.Context, c Caller, r Named) (None, error) {
-	return asAdmin(ctx, o, c, act{verb: "secret.delete", object: r.Name}, func(*act) (None, error) {
+	return o.asAdmin(ctx, c, act{verb: "secret.delete", object: r.Name}, func(*act) (None, error) {
 		return None{}, o.store.Secrets().Delete(ctx, r.Name, func(*store.Secret) error { return o.secretUnused(ctx, r.Name) })
 	})
 }

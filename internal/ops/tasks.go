@@ -55,7 +55,7 @@ func checkTaskName(name string) error {
 // refusal lists every mistake with its line. Runs already asked for keep their copy.
 func (o *Ops) PutTask(ctx context.Context, c Caller, r TaskRequest) (TaskSummary, error) {
 	stored := store.Task{Name: strings.TrimSpace(r.Name), Template: r.Template, Values: r.Values, Updated: time.Now(), UpdatedBy: c.ID}
-	return asAdmin(ctx, o, c, act{verb: "task.put", object: stored.Name}, func(*act) (TaskSummary, error) {
+	return o.asAdmin(ctx, c, act{verb: "task.put", object: stored.Name}, func(*act) (TaskSummary, error) {
 		if err := checkTaskName(stored.Name); err != nil {
 			return TaskSummary{}, err
 		}
@@ -123,7 +123,7 @@ func (o *outlines) put(digest string, summary TaskSummary) {
 
 // ListTasks lists the stored tasks by name.
 func (o *Ops) ListTasks(ctx context.Context, c Caller, p store.Paging) (store.Page[TaskSummary], error) {
-	stored, err := list(ctx, o, c, store.Viewer, "task.list", o.store.Tasks(), p)
+	stored, err := o.list(ctx, c, store.Viewer, "task.list", o.store.Tasks(), p)
 	page := store.Page[TaskSummary]{Items: make([]TaskSummary, len(stored.Items)), Next: stored.Next}
 	for i, item := range stored.Items {
 		page.Items[i], _ = o.summarise(item)
@@ -155,7 +155,7 @@ func (o *Ops) GetTask(ctx context.Context, c Caller, r Named) (TaskDetail, error
 
 // DeleteTask removes a task that nothing uses, and keeps its run history.
 func (o *Ops) DeleteTask(ctx context.Context, c Caller, r Named) (None, error) {
-	return asAdmin(ctx, o, c, act{verb: "task.delete", object: r.Name}, func(*act) (None, error) {
+	return o.asAdmin(ctx, c, act{verb: "task.delete", object: r.Name}, func(*act) (None, error) {
 		err := o.store.Tasks().Delete(ctx, r.Name, func(*store.Task) error {
 			// One line for each kind of thing that can name a task.
 			for _, unused := range []func(context.Context, string) error{

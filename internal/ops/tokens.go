@@ -38,7 +38,7 @@ type NewToken struct {
 // CreateToken makes an API token, and stores only its hash.
 func (o *Ops) CreateToken(ctx context.Context, c Caller, r TokenRequest) (NewToken, error) {
 	r.Role = store.Role(strings.ToLower(strings.TrimSpace(string(r.Role))))
-	return asAdmin(ctx, o, c, act{verb: "token.create", object: r.Name + " (" + string(r.Role) + ")"}, func(*act) (NewToken, error) {
+	return o.asAdmin(ctx, c, act{verb: "token.create", object: r.Name + " (" + string(r.Role) + ")"}, func(*act) (NewToken, error) {
 		if err := cmp.Or(checkName("token", r.Name), r.checkRights(), r.checkOwner()); err != nil {
 			return NewToken{}, err
 		}
@@ -91,12 +91,12 @@ func (r TokenRequest) checkOwner() error {
 
 // ListTokens lists the API tokens by name, for admins.
 func (o *Ops) ListTokens(ctx context.Context, c Caller, p store.Paging) (store.Page[store.Token], error) {
-	return list(ctx, o, c, store.Admin, "token.list", o.store.Tokens(), p)
+	return o.list(ctx, c, store.Admin, "token.list", o.store.Tokens(), p)
 }
 
 // RevokeToken ends a token on every replica, from its next request.
 func (o *Ops) RevokeToken(ctx context.Context, c Caller, r Named) (None, error) {
-	return asAdmin(ctx, o, c, act{verb: "token.revoke", object: r.Name}, func(*act) (None, error) {
+	return o.asAdmin(ctx, c, act{verb: "token.revoke", object: r.Name}, func(*act) (None, error) {
 		return None{}, o.store.Tokens().Delete(ctx, r.Name, nil)
 	})
 }

@@ -141,7 +141,7 @@ type session struct {
 func (c *Conn) openSession(ctx context.Context) (*session, error) {
 	giveUp := time.Now().Add(sessionPatience)
 	for {
-		s, err := onLiveLink(ctx, c, func(l *link) (*session, error) { return l.openSession(ctx) })
+		s, err := c.onLiveLink(ctx, func(l *link) (*session, error) { return l.openSession(ctx) })
 		if _, refused := errors.AsType[*ssh.OpenChannelError](err); !refused {
 			return s, err
 		}

@@ -241,7 +241,7 @@ func (c *Conn) Reset() { c.held().close() }
 
 // Dial opens a TCP connection from the host to address, if its sshd allows forwarding.
 func (c *Conn) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return onLiveLink(ctx, c, func(l *link) (net.Conn, error) { return l.client.DialContext(ctx, "tcp", address) })
+	return c.onLiveLink(ctx, func(l *link) (net.Conn, error) { return l.client.DialContext(ctx, "tcp", address) })
 }
 
 func (c *Conn) held() *link {
@@ -271,7 +271,7 @@ func (c *Conn) live(ctx context.Context) (*link, error) {
 
 // onLiveLink calls open, and once more on a new link if the old one turns out
 // to have died. open must be safe to repeat.
-func onLiveLink[T any](ctx context.Context, c *Conn, open func(*link) (T, error)) (opened T, err error) {
+func (c *Conn) onLiveLink[T any](ctx context.Context, open func(*link) (T, error)) (opened T, err error) {
 	for range 2 {
 		var l *link
 		if l, err = c.live(ctx); err != nil {
