@@ -3,9 +3,8 @@ package handlers
 import (
 	"net/http"
 	"net/url"
-	"strings"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
@@ -14,11 +13,11 @@ import (
 // Authenticate finds who holds proof, and throttles an address that keeps
 // failing. Tokens cannot be guessed, so a valid one always passes: someone
 // guessing passwords through a shared proxy cannot lock automation out.
-func (r *Router) Authenticate(c *fiber.Ctx, proof ops.Proof) (ops.Caller, error) {
+func (r *Router) Authenticate(c fiber.Ctx, proof ops.Proof) (ops.Caller, error) {
 	proof.From = c.IP()
 	throttled := r.failures.spent(proof.From)
 	if !throttled || proof.Token != "" {
-		caller, err := r.Ops.Authenticate(c.UserContext(), proof)
+		caller, err := r.Ops.Authenticate(c.Context(), proof)
 		if !refusal.Is(err, refusal.Unauthenticated) {
 			return caller, err
 		}
@@ -32,18 +31,17 @@ func (r *Router) Authenticate(c *fiber.Ctx, proof ops.Proof) (ops.Caller, error)
 }
 
 // AuthenticateHeader finds who sent the Authorization header.
-func (r *Router) AuthenticateHeader(c *fiber.Ctx) (caller ops.Caller, err error) {
+func (r *Router) AuthenticateHeader(c fiber.Ctx) (caller ops.Caller, err error) {
 	defer func() {
 		if refusal.Is(err, refusal.Unauthenticated) {
 			// Some clients, such as wget, send a password only when challenged.
 			c.Set(fiber.HeaderWWWAuthenticate, `Basic realm="muster", charset="UTF-8"`)
 		}
 	}()
-	header := c.Get(fiber.HeaderAuthorization)
-	if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") && token != "" {
-		return r.Authenticate(c, ops.Proof{Token: strings.TrimSpace(token)})
+	if token := c.Bearer(); token != "" {
+		return r.Authenticate(c, ops.Proof{Token: token})
 	}
-	username, password, ok := (&http.Request{Header: http.Header{fiber.HeaderAuthorization: {header}}}).BasicAuth()
+	username, password, ok := (&http.Request{Header: http.Header{fiber.HeaderAuthorization: {c.Get(fiber.HeaderAuthorization)}}}).BasicAuth()
 	if !ok {
 		return caller, refusal.Unauthenticated.Errorf("This route needs credentials. Send an API token as \"Authorization: Bearer TOKEN\", or the configured login by HTTP Basic.")
 	}
@@ -56,9 +54,9 @@ func (r *Router) AuthenticateHeader(c *fiber.Ctx) (caller ops.Caller, err error)
 
 // SameOrigin refuses a request that changes something and that a browser sent
 // on behalf of another site. Requests from other programs pass.
-func SameOrigin(c *fiber.Ctx) error {
+func SameOrigin(c fiber.Ctx) error {
 	request := &http.Request{Method: c.Method(), Host: string(c.Request().Host()), URL: &url.URL{}, Header: http.Header{
-		"Origin":         {c.Get("Origin")},
+		"Origin":         {c.Origin()},
 		"Sec-Fetch-Site": {c.Get("Sec-Fetch-Site")},
 	}}
 	if http.NewCrossOriginProtection().Check(request) != nil {

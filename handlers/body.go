@@ -4,7 +4,7 @@ import (
 	"io"
 
 	"github.com/dustin/go-humanize"
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/refusal"
@@ -15,16 +15,16 @@ import (
 const maxDiscard = 2 * api.LargeBody
 
 // readBody takes the body off the wire, after which BodyRaw returns it.
-func readBody(c *fiber.Ctx, limit int) error {
-	// Fiber's Body would unpack it with no limit.
+func readBody(c fiber.Ctx, limit int) error {
+	// Fiber's Body would unpack it past the route's limit.
 	if encoding := c.Get(fiber.HeaderContentEncoding); encoding != "" && encoding != "identity" {
 		return refusal.Invalid.Errorf("Content-Encoding is not supported. Send the body uncompressed.")
 	}
-	stream := c.Context().RequestBodyStream()
+	stream := c.BodyStream()
 	if stream == nil {
 		return nil
 	}
-	declared := c.Request().Header.ContentLength()
+	declared := c.ContentLength()
 	if declared > limit {
 		return tooLarge(limit)
 	}
@@ -32,7 +32,7 @@ func readBody(c *fiber.Ctx, limit int) error {
 	switch {
 	case err != nil || len(body) < declared:
 		c.Request().ResetBody()
-		c.Context().SetConnectionClose()
+		c.RequestCtx().SetConnectionClose()
 		return refusal.Invalid.Errorf("The body broke off after %d bytes. Send it again.", len(body))
 	case len(body) > limit:
 		return tooLarge(limit)
@@ -47,12 +47,12 @@ func tooLarge(limit int) error {
 
 // discardBody deals with a body that no handler read. Left on the connection,
 // it would be taken for the next request.
-func discardBody(c *fiber.Ctx) {
-	stream, declared := c.Context().RequestBodyStream(), c.Request().Header.ContentLength()
+func discardBody(c fiber.Ctx) {
+	stream, declared := c.BodyStream(), c.ContentLength()
 	if stream == nil || declared == 0 {
 		return
 	}
-	c.Context().SetConnectionClose()
+	c.RequestCtx().SetConnectionClose()
 	if declared <= maxDiscard {
 		_, _ = io.CopyN(io.Discard, stream, maxDiscard)
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/gslave"
@@ -33,29 +33,29 @@ type gslaveFailure struct {
 // gslaveRoutes are gslave's seven, with its bodies and status words.
 func gslaveRoutes(r *Router) {
 	r.Open(api.Route{Method: http.MethodGet, Path: "/status/information", Access: api.Public, Summary: "gslave: say that the process is alive"},
-		func(c *fiber.Ctx) error { return c.JSON(gslaveOK{Status: http.StatusOK}) })
+		func(c fiber.Ctx) error { return sendJSON(c, gslaveOK{Status: http.StatusOK}) })
 
 	post := func(path, summary string, access api.Access) api.Route {
 		return api.Route{Method: http.MethodPost, Path: path, Access: access, MaxBody: api.LargeBody, Summary: "gslave: " + summary}
 	}
-	gslavePost(r, post("/host/add", "add or replace hosts", api.Admin),
-		func(c *fiber.Ctx, caller ops.Caller, hosts lenient[[]gslave.Host]) (gslaveOK, error) {
-			stored, err := r.Ops.PutGslaveHosts(c.UserContext(), caller, hosts.value)
+	r.gslavePost(post("/host/add", "add or replace hosts", api.Admin),
+		func(c fiber.Ctx, caller ops.Caller, hosts lenient[[]gslave.Host]) (gslaveOK, error) {
+			stored, err := r.Ops.PutGslaveHosts(c.Context(), caller, hosts.value)
 			return gslaveOK{Notes: stored.Notes}, err
 		})
-	gslavePost(r, post("/host/update", "read hosts' facts again", api.Operator),
-		func(c *fiber.Ctx, caller ops.Caller, match ops.HostMatch) (gslaveOK, error) {
-			_, err := r.Ops.RefreshMatchingHosts(c.UserContext(), caller, match)
+	r.gslavePost(post("/host/update", "read hosts' facts again", api.Operator),
+		func(c fiber.Ctx, caller ops.Caller, match ops.HostMatch) (gslaveOK, error) {
+			_, err := r.Ops.RefreshMatchingHosts(c.Context(), caller, match)
 			return gslaveOK{}, err
 		})
-	gslavePost(r, post("/host/delete", "delete a host", api.Admin),
-		func(c *fiber.Ctx, caller ops.Caller, match ops.HostMatch) (gslaveOK, error) {
-			_, err := r.Ops.DeleteMatchingHost(c.UserContext(), caller, match)
+	r.gslavePost(post("/host/delete", "delete a host", api.Admin),
+		func(c fiber.Ctx, caller ops.Caller, match ops.HostMatch) (gslaveOK, error) {
+			_, err := r.Ops.DeleteMatchingHost(c.Context(), caller, match)
 			return gslaveOK{}, err
 		})
-	gslavePost(r, post("/task/add", "store a task", api.Admin),
-		func(c *fiber.Ctx, caller ops.Caller, t lenient[gslave.Task]) (gslaveOK, error) {
-			_, err := r.Ops.PutTask(c.UserContext(), caller, ops.TaskRequest{Named: ops.Named{Name: t.value.Name}, Template: t.value.Template, Values: t.value.Values})
+	r.gslavePost(post("/task/add", "store a task", api.Admin),
+		func(c fiber.Ctx, caller ops.Caller, t lenient[gslave.Task]) (gslaveOK, error) {
+			_, err := r.Ops.PutTask(c.Context(), caller, ops.TaskRequest{Named: ops.Named{Name: t.value.Name}, Template: t.value.Template, Values: t.value.Values})
 			return gslaveOK{}, err
 		})
 	// This body is read strictly: a misspelt stopPosition would run every stage.
@@ -64,9 +64,9 @@ func gslaveRoutes(r *Router) {
 		Start string `json:"startPosition"`
 		Stop  string `json:"stopPosition"`
 	}
-	gslavePost(r, post("/task/run", "start a task", api.Operator),
-		func(c *fiber.Ctx, caller ops.Caller, body runBody) (gslaveOK, error) {
-			run, err := r.Ops.StartGslaveRun(c.UserContext(), caller, ops.RunRequest{
+	r.gslavePost(post("/task/run", "start a task", api.Operator),
+		func(c fiber.Ctx, caller ops.Caller, body runBody) (gslaveOK, error) {
+			run, err := r.Ops.StartGslaveRun(c.Context(), caller, ops.RunRequest{
 				Task: body.Name, Template: body.Template, Values: body.Values,
 				StartPosition: body.Start, StopPosition: body.Stop, Once: ops.Once{IdempotencyKey: c.Get("Idempotency-Key")},
 			})
@@ -75,8 +75,8 @@ func gslaveRoutes(r *Router) {
 	r.Guard(api.Route{Method: http.MethodGet, Path: "/task/get", Access: api.Viewer, Summary: "gslave: get a run"}, r.gslaveGet)
 }
 
-func gslavePost[Body any](r *Router, route api.Route, act func(*fiber.Ctx, ops.Caller, Body) (gslaveOK, error)) {
-	r.Guard(route, func(c *fiber.Ctx, caller ops.Caller) error {
+func (r *Router) gslavePost[Body any](route api.Route, act func(fiber.Ctx, ops.Caller, Body) (gslaveOK, error)) {
+	r.Guard(route, func(c fiber.Ctx, caller ops.Caller) error {
 		var body Body
 		if err := api.DecodeJSON(c.BodyRaw(), &body); err != nil {
 			return r.gslaveFail(c, err)
@@ -86,32 +86,32 @@ func gslavePost[Body any](r *Router, route api.Route, act func(*fiber.Ctx, ops.C
 			return r.gslaveFail(c, err)
 		}
 		answer.Status = http.StatusOK
-		return c.JSON(answer)
+		return sendJSON(c, answer)
 	})
 }
 
-func (r *Router) gslaveGet(c *fiber.Ctx, caller ops.Caller) error {
+func (r *Router) gslaveGet(c fiber.Ctx, caller ops.Caller) error {
 	id, err := strconv.ParseInt(strings.TrimSpace(c.Query("id")), 10, 64)
 	if err != nil {
 		return r.gslaveFail(c, refusal.Invalid.Errorf("The id must be a run's number, as in /task/get?id=7."))
 	}
-	record, err := r.Ops.GetGslaveRecord(c.UserContext(), caller, ops.RunID{ID: id})
+	record, err := r.Ops.GetGslaveRecord(c.Context(), caller, ops.RunID{ID: id})
 	switch {
 	case refusal.Is(err, refusal.NotFound):
-		return c.JSON(nil)
+		return sendJSON(c, nil)
 	case err != nil:
 		return r.gslaveFail(c, err)
 	}
-	return c.JSON(record)
+	return sendJSON(c, record)
 }
 
-func (r *Router) gslaveFail(c *fiber.Ctx, err error) error {
+func (r *Router) gslaveFail(c fiber.Ctx, err error) error {
 	explained := r.Explain(err)
 	status := explained.Status()
 	if explained.Kind == refusal.NotFound {
 		status = http.StatusBadRequest // gslave's answer to an unknown name
 	}
-	return c.Status(status).JSON(gslaveFailure{Error: explained, Status: gslave.Failed, Describe: explained.Text, Info: explained.Text, InfoWithColon: explained.Text})
+	return sendJSON(c.Status(status), gslaveFailure{Error: explained, Status: gslave.Failed, Describe: explained.Text, Info: explained.Text, InfoWithColon: explained.Text})
 }
 
 // lenient ignores unknown fields, as gslave does.

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/middleware/adaptor"
+	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/adaptor"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -28,8 +28,8 @@ func metricsRoute(r *Router) {
 	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(r.Log.Handler(), slog.LevelWarn)}
 
 	route := api.Route{Method: http.MethodGet, Path: "/metrics", Access: api.Viewer, Summary: "Give figures in Prometheus's format"}
-	r.Guard(route, func(c *fiber.Ctx, caller ops.Caller) error {
-		ctx, cancel := context.WithTimeout(c.UserContext(), measureWithin)
+	r.Guard(route, func(c fiber.Ctx, caller ops.Caller) error {
+		ctx, cancel := context.WithTimeout(c.Context(), measureWithin)
 		defer cancel()
 		figures, err := r.Ops.Measure(ctx, caller, ops.None{})
 		if refusal.Is(err, refusal.Forbidden) {

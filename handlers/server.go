@@ -13,8 +13,8 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
-	recovery "github.com/gofiber/fiber/v2/middleware/recover"
+	"github.com/gofiber/fiber/v3"
+	recovery "github.com/gofiber/fiber/v3/middleware/recover"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/muster-ops/muster/internal/config"
@@ -61,27 +61,28 @@ func New(options Options) (*Server, error) {
 		failures: newLimiter(failureRate, failureBurst),
 	}
 	r.app = fiber.New(fiber.Config{
-		DisableStartupMessage: true,
-		ErrorHandler:          r.sendError,
+		ErrorHandler: r.sendError,
+		// Fiber serves the route table and nothing else.
+		DisableHeadAutoRegister: true,
+		DisableFlashMessages:    true,
 		// Without this, a string kept from one request turns into the next request's bytes.
 		Immutable:     true,
 		CaseSensitive: true,
 		// Bodies stay on the wire until the caller is known and the route's own limit applies.
-		StreamRequestBody:            true,
-		DisablePreParseMultipartForm: true,
-		BodyLimit:                    math.MaxInt32,
-		ReadBufferSize:               maxHeaderBytes,
-		ReadTimeout:                  readTimeout,
-		IdleTimeout:                  idleTimeout,
+		StreamRequestBody: true,
+		BodyLimit:         math.MaxInt32,
+		ReadBufferSize:    maxHeaderBytes,
+		ReadTimeout:       readTimeout,
+		IdleTimeout:       idleTimeout,
 		// Headers about the caller are believed only from a listed proxy.
-		EnableTrustedProxyCheck: true,
-		TrustedProxies:          options.Config.Proxy.Trusted,
-		ProxyHeader:             options.Config.Proxy.Header,
-		EnableIPValidation:      true,
+		TrustProxy:         true,
+		TrustProxyConfig:   fiber.TrustProxyConfig{Proxies: options.Config.Proxy.Trusted},
+		ProxyHeader:        options.Config.Proxy.Header,
+		EnableIPValidation: true,
 	})
 	r.app.Use(r.frame, recovery.New(recovery.Config{
 		EnableStackTrace: true,
-		StackTraceHandler: func(c *fiber.Ctx, cause any) {
+		StackTraceHandler: func(c fiber.Ctx, cause any) {
 			r.Log.Error("handler panicked", "path", c.Path(), "cause", cause, "stack", string(debug.Stack()))
 		},
 	}))
@@ -90,6 +91,13 @@ func New(options Options) (*Server, error) {
 	}
 	server := &Server{router: r, tls: secure}
 	r.streams, server.endStreams = context.WithCancel(context.Background())
+	r.app.Hooks().OnPreShutdown(func() error { server.endStreams(); return nil })
+	r.app.Hooks().OnPostShutdown(func(err error) error {
+		if err != nil {
+			r.Log.Warn("stopped with connections still open", "error", err)
+		}
+		return nil
+	})
 	return server, nil
 }
 
@@ -100,18 +108,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if s.tls != nil {
 		listener = tls.NewListener(listener, s.tls)
 	}
-	served := make(chan error, 1)
-	go func() { served <- s.router.app.Listener(listener) }()
-	select {
-	case err := <-served:
+	err := s.router.app.Listener(listener, fiber.ListenConfig{DisableStartupMessage: true, GracefulContext: ctx, ShutdownTimeout: shutdownGrace})
+	if err != nil || ctx.Err() == nil {
 		return fmt.Errorf("serve HTTP on %s: %w", listener.Addr(), cmp.Or(err, net.ErrClosed))
-	case <-ctx.Done():
 	}
-	s.endStreams()
-	if err := s.router.app.ShutdownWithTimeout(shutdownGrace); err != nil {
-		s.router.Log.Warn("stopped with connections still open", "error", err)
-	}
-	// Shutdown does nothing if it comes before Fiber has taken the listener.
-	_ = listener.Close()
-	return <-served
+	return nil
 }

@@ -15,8 +15,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/muster-ops/muster/internal/api"
@@ -46,6 +47,11 @@ type frameSite struct {
 
 func newFrameSite(t *testing.T, mounts ...Mount) *frameSite {
 	t.Helper()
+	return newProxiedSite(t, config.Proxy{}, mounts...)
+}
+
+func newProxiedSite(t *testing.T, proxy config.Proxy, mounts ...Mount) *frameSite {
+	t.Helper()
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -54,7 +60,7 @@ func newFrameSite(t *testing.T, mounts ...Mount) *frameSite {
 	}
 	cfg, err := config.Load("")
 	check(err)
-	cfg.Login.Username, cfg.Login.Password = "admin", "pass:word"
+	cfg.Login.Username, cfg.Login.Password, cfg.Proxy = "admin", "pass:word", proxy
 	s := &frameSite{t: t}
 	s.store, err = store.Open(t.Context(), docdbtest.SQLite(t), secret.GenerateKey())
 	check(err)
@@ -238,8 +244,8 @@ func TestOneConnectionServesManyRequests(t *testing.T) {
 
 func TestFaultsAreShownOnlyInOutline(t *testing.T) {
 	s := newFrameSite(t, func(r *Router) {
-		r.Open(api.Route{Method: "GET", Path: "/panic"}, func(*fiber.Ctx) error { panic("hunter2") })
-		r.Open(api.Route{Method: "GET", Path: "/error"}, func(*fiber.Ctx) error { return errors.New("hunter2") })
+		r.Open(api.Route{Method: "GET", Path: "/panic"}, func(fiber.Ctx) error { panic("hunter2") })
+		r.Open(api.Route{Method: "GET", Path: "/error"}, func(fiber.Ctx) error { return errors.New("hunter2") })
 	})
 	for _, path := range []string{"/panic", "/error"} {
 		if body := s.want(500, `"kind":"internal"`, "GET", path, nil); strings.Contains(body, "hunter2") {
@@ -262,7 +268,8 @@ func TestLostStoreIsNotReadyButStillMeasured(t *testing.T) {
 	s.want(200, "muster_store_up 0", "GET", "/metrics", nil, "Authorization", bearer)
 }
 
-func TestShutdownEndsAStreamWithoutCallingItFinished(t *testing.T) {
+// endlessRoute streams the item 7 and then nothing.
+func endlessRoute(r *Router) {
 	endless := func(ctx context.Context, _ ops.Caller, _ ops.None) (iter.Seq2[int64, error], error) {
 		return func(yield func(int64, error) bool) {
 			if yield(7, nil) {
@@ -270,9 +277,27 @@ func TestShutdownEndsAStreamWithoutCallingItFinished(t *testing.T) {
 			}
 		}, nil
 	}
-	s := newFrameSite(t, func(r *Router) {
-		BindStream(r, api.Stream[ops.None, int64]{Method: "GET", Path: "/endless"}, endless, func(n int64) int64 { return n })
-	})
+	r.BindStream(api.Stream[ops.None, int64]{Method: "GET", Path: "/endless"}, endless, func(n int64) int64 { return n })
+}
+
+// nginx speaks HTTP/1.0 to its upstream unless told otherwise.
+func TestStreamIsLiveOverHTTP10(t *testing.T) {
+	conn, err := net.Dial("tcp", newFrameSite(t, endlessRoute).address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	fmt.Fprint(conn, "GET /endless HTTP/1.0\r\nAuthorization: "+bearer+"\r\n\r\n")
+	for lines := bufio.NewScanner(conn); lines.Text() != "data: 7"; {
+		if !lines.Scan() {
+			t.Fatal("the item never came:", lines.Err())
+		}
+	}
+}
+
+func TestShutdownEndsAStreamWithoutCallingItFinished(t *testing.T) {
+	s := newFrameSite(t, endlessRoute)
 	response := s.open("GET", "/endless", nil, "Authorization", bearer)
 	defer response.Body.Close()
 	lines := bufio.NewScanner(response.Body)

@@ -3,7 +3,7 @@ package handlers
 import (
 	"net/http"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/bot"
 	"github.com/muster-ops/muster/internal/api"
@@ -11,12 +11,13 @@ import (
 
 // Slack returns the routes to which Slack posts. The bot checks their signature.
 func Slack(b *bot.Bot) Mount {
-	receive := func(c *fiber.Ctx) error {
+	receive := func(c fiber.Ctx) error {
 		answer, err := b.Receive(c.GetReqHeaders(), c.BodyRaw())
 		if len(answer) == 0 {
 			return err
 		}
-		return c.Type("json").Send(answer)
+		c.Set(fiber.HeaderContentType, fiber.MIMEApplicationJSON)
+		return c.Send(answer)
 	}
 	return func(r *Router) {
 		r.Open(api.Route{Method: http.MethodPost, Path: bot.CommandsPath, Access: api.Signed, Summary: "Take a slash command from Slack"}, receive)

@@ -4,11 +4,11 @@ import "github.com/muster-ops/muster/internal/api"
 
 // slurmRoutes are those that read a cluster and submit to it.
 func slurmRoutes(r *Router) {
-	Bind(r, api.ClusterInfo, r.Ops.ClusterInfo)
-	Bind(r, api.ClusterHealth, r.Ops.ClusterHealth)
-	Bind(r, api.ListNodes, r.Ops.Nodes)
-	Bind(r, api.GetNode, r.Ops.Node)
-	Bind(r, api.ListJobs, r.Ops.Queue)
-	Bind(r, api.SubmitJob, r.Ops.Submit)
-	Bind(r, api.SlurmToken, r.Ops.SlurmToken)
+	r.Bind(api.ClusterInfo, r.Ops.ClusterInfo)
+	r.Bind(api.ClusterHealth, r.Ops.ClusterHealth)
+	r.Bind(api.ListNodes, r.Ops.Nodes)
+	r.Bind(api.GetNode, r.Ops.Node)
+	r.Bind(api.ListJobs, r.Ops.Queue)
+	r.Bind(api.SubmitJob, r.Ops.Submit)
+	r.Bind(api.SlurmToken, r.Ops.SlurmToken)
 }

@@ -9,7 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
@@ -25,31 +25,31 @@ const (
 
 // BindStream serves a stream with a method of ops. The id of an item is what
 // a client sends back as Last-Event-ID to resume after it.
-func BindStream[Req, Item any](r *Router, stream api.Stream[Req, Item],
+func (r *Router) BindStream[Req, Item any](stream api.Stream[Req, Item],
 	act func(context.Context, ops.Caller, Req) (iter.Seq2[Item, error], error), id func(Item) int64,
 ) {
-	r.guard(stream.Operation(), func(c *fiber.Ctx, caller ops.Caller) error {
+	r.guard(stream.Operation(), func(c fiber.Ctx, caller ops.Caller) error {
 		req, err := decode[Req](c)
 		if err != nil {
 			return err
 		}
-		return SendEvents(r, c, func(ctx context.Context) (iter.Seq2[Item, error], error) { return act(ctx, caller, req) }, id)
+		return r.SendEvents(c, func(ctx context.Context) (iter.Seq2[Item, error], error) { return act(ctx, caller, req) }, id)
 	})
 }
 
 // SendEvents answers with the items of open as server-sent events. The context
 // that open gets ends when the client goes away or the server shuts down.
-func SendEvents[Item any](r *Router, c *fiber.Ctx, open func(context.Context) (iter.Seq2[Item, error], error), id func(Item) int64) error {
+func (r *Router) SendEvents[Item any](c fiber.Ctx, open func(context.Context) (iter.Seq2[Item, error], error), id func(Item) int64) error {
 	ctx, cancel := context.WithTimeout(r.streams, streamLife)
 	items, err := open(ctx)
 	if err != nil {
 		cancel()
 		return err
 	}
-	c.Set(fiber.HeaderContentType, "text/event-stream")
+	c.Set(fiber.HeaderContentType, fiber.MIMETextEventStream)
 	c.Set("X-Accel-Buffering", "no") // nginx would hold events back
 	// The writer runs after the handler has returned, so it must not touch c.
-	c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+	return c.SendStreamWriter(func(w *bufio.Writer) {
 		events := make(chan string, streamBuffer)
 		go func() {
 			defer close(events)
@@ -57,22 +57,21 @@ func SendEvents[Item any](r *Router, c *fiber.Ctx, open func(context.Context) (i
 				// Fiber's recovery does not reach this goroutine.
 				if cause := recover(); cause != nil {
 					r.Log.Error("stream panicked", "cause", cause, "stack", string(debug.Stack()))
-					events <- errorEvent(r, fmt.Errorf("panic: %v", cause))
+					events <- r.errorEvent(fmt.Errorf("panic: %v", cause))
 				}
 			}()
-			encodeEvents(ctx, r, items, id, events)
+			r.encodeEvents(ctx, items, id, events)
 		}()
 		writeEvents(w, events)
 		cancel()
 		for range events { // unblocks the encoder, and waits for it
 		}
 	})
-	return nil
 }
 
 // encodeEvents closes with an end or error event, unless ctx ended: the
 // stream is then unfinished, and the client is left to resume it.
-func encodeEvents[Item any](ctx context.Context, r *Router, items iter.Seq2[Item, error], id func(Item) int64, events chan<- string) {
+func (r *Router) encodeEvents[Item any](ctx context.Context, items iter.Seq2[Item, error], id func(Item) int64, events chan<- string) {
 	last := "event: " + api.EventEnd + "\ndata: {}\n\n"
 	for item, err := range items {
 		if ctx.Err() != nil {
@@ -83,7 +82,7 @@ func encodeEvents[Item any](ctx context.Context, r *Router, items iter.Seq2[Item
 			data, err = json.Marshal(item)
 		}
 		if err != nil {
-			last = errorEvent(r, err)
+			last = r.errorEvent(err)
 			break
 		}
 		events <- fmt.Sprintf("id: %d\ndata: %s\n\n", id(item), data)
@@ -93,13 +92,14 @@ func encodeEvents[Item any](ctx context.Context, r *Router, items iter.Seq2[Item
 	}
 }
 
-func errorEvent(r *Router, err error) string {
+func (r *Router) errorEvent(err error) string {
 	data, _ := json.Marshal(r.Explain(err)) // two strings
 	return fmt.Sprintf("event: %s\ndata: %s\n\n", api.EventError, data)
 }
 
 // writeEvents returns when events is closed or the client is gone. Only a
-// failed write shows the latter, hence the heartbeats.
+// failed write shows the latter, hence the heartbeats. Events that
+// wait go out in one write, where Fiber's sse package would flush each.
 func writeEvents(w *bufio.Writer, events <-chan string) {
 	const heartbeat = ":\n\n"
 	ticker := time.NewTicker(api.Heartbeat)

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/handlers"
 	"github.com/muster-ops/muster/internal/api"
@@ -60,7 +60,7 @@ func (s *console) noSuchPage(v *visit) error {
 
 // visit is one request.
 type visit struct {
-	c      *fiber.Ctx
+	c      fiber.Ctx
 	ctx    context.Context
 	caller ops.Caller
 	// form is the body of a POST. The URL's query is never part of it.
@@ -87,7 +87,7 @@ func (v *visit) paging() store.Paging { return store.Paging{Cursor: v.c.Query("c
 // once makes a form count once, however often it is sent.
 func (v *visit) once() ops.Once { return ops.Once{IdempotencyKey: v.form.Get("once")} }
 
-func (v *visit) goTo(path string) error { return v.c.Redirect(path, http.StatusSeeOther) }
+func (v *visit) goTo(path string) error { return v.c.Redirect().Status(http.StatusSeeOther).To(path) }
 
 // then ends an action on a page, unless it failed.
 func (v *visit) then(path string, err error) error {
@@ -123,10 +123,10 @@ func (s *console) route(route api.Route, handle func(*visit) error) {
 // framed gives a handler its headers and form, and shows its error as a page.
 // Whatever goes wrong, a task that was typed comes back with it.
 func (s *console) framed(handle func(*visit) error) fiber.Handler {
-	return func(c *fiber.Ctx) error {
+	return func(c fiber.Ctx) error {
 		c.Set(fiber.HeaderContentSecurityPolicy, policy)
 		c.Set(fiber.HeaderReferrerPolicy, "same-origin")
-		v := &visit{c: c, ctx: c.UserContext()}
+		v := &visit{c: c, ctx: c.Context()}
 		err := handlers.SameOrigin(c)
 		if err == nil && c.Method() == http.MethodPost {
 			v.form, _ = url.ParseQuery(string(c.BodyRaw())) // browsers send well-formed ones
@@ -139,20 +139,20 @@ func (s *console) framed(handle func(*visit) error) fiber.Handler {
 		}
 		explained := s.Explain(err)
 		c.Status(explained.Status())
-		c.Response().Header.Del(fiber.HeaderWWWAuthenticate)
+		c.Del(fiber.HeaderWWWAuthenticate)
 		if v.caller.ID == "" && (explained.Kind == refusal.Unauthenticated || explained.Kind == refusal.TooMany) {
 			return s.askToSignIn(v, explained.Text)
 		}
 		if draft := v.draft(); draft != nil {
 			return s.showDraft(v, draft, explained.Text)
 		}
-		return render(s, v, "error", "That did not work", explained.Text)
+		return s.render(v, "error", "That did not work", explained.Text)
 	}
 }
 
 var assetTypes = map[string]string{"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
-func sendAsset(c *fiber.Ctx) error {
+func sendAsset(c fiber.Ctx) error {
 	name := c.Params("name")
 	content, err := files.ReadFile("assets/" + name)
 	if err != nil {

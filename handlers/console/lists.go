@@ -11,13 +11,13 @@ func (s *console) listRoutes() {
 	s.get("/", "what is going on", s.home)
 	s.get("/runs", "the runs", func(v *visit) error {
 		request := ops.RunsRequest{Status: v.c.Query("status"), Task: v.c.Query("task"), Pool: v.c.Query("pool"), Host: v.c.Query("host"), Paging: v.paging()}
-		return show[store.Page[store.Run]](s, v, "runs", "Runs")(s.Ops.ListRuns(v.ctx, v.caller, request))
+		return s.show[store.Page[store.Run]](v, "runs", "Runs")(s.Ops.ListRuns(v.ctx, v.caller, request))
 	})
 	s.get("/hosts", "the hosts", s.hosts)
 	s.get("/hosts/:name", "a host", s.host)
 	s.get("/audit", "the audit trail", func(v *visit) error {
 		request := ops.AuditRequest{Host: v.c.Query("host"), User: v.c.Query("user"), Paging: v.paging()}
-		return show[store.Page[store.AuditEntry]](s, v, "audit", "Audit")(s.Ops.Audit(v.ctx, v.caller, request))
+		return s.show[store.Page[store.AuditEntry]](v, "audit", "Audit")(s.Ops.Audit(v.ctx, v.caller, request))
 	})
 	s.post("/pause", api.Operator, "pause everything", func(v *visit) error {
 		_, err := s.Ops.Pause(v.ctx, v.caller, ops.PauseRequest{})
@@ -46,7 +46,7 @@ func (s *console) home(v *visit) error {
 			page.Recent = append(page.Recent, run)
 		}
 	}
-	return show[homePage](s, v, "home", "Overview")(page, err)
+	return s.show[homePage](v, "home", "Overview")(page, err)
 }
 
 type hostsPage struct {
@@ -60,7 +60,7 @@ func (s *console) hosts(v *visit) (err error) {
 	if refusal.Is(err, refusal.Invalid) {
 		page.Problem, err = err.Error(), nil
 	}
-	return show[hostsPage](s, v, "hosts", "Hosts")(page, err)
+	return s.show[hostsPage](v, "hosts", "Hosts")(page, err)
 }
 
 type hostPage struct {
@@ -80,5 +80,5 @@ func (s *console) host(v *visit) error {
 		return err
 	}
 	changes, err := s.Ops.Audit(v.ctx, v.caller, ops.AuditRequest{Host: host.Hostname, Paging: latest})
-	return show[hostPage](s, v, "host", host.Hostname)(hostPage{host, runs.Items, changes.Items}, err)
+	return s.show[hostPage](v, "host", host.Hostname)(hostPage{host, runs.Items, changes.Items}, err)
 }

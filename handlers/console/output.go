@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/ops"
@@ -156,7 +156,7 @@ func (s *console) output(v *visit) error {
 		}
 	}
 	blocks := f.fold(run.Plan.Stages)
-	return render(s, v, "output", fmt.Sprintf("Output of run %d", run.ID), outputPage{run, first(blocks, shownBlocks), max(0, len(blocks)-shownBlocks)})
+	return s.render(v, "output", fmt.Sprintf("Output of run %d", run.ID), outputPage{run, first(blocks, shownBlocks), max(0, len(blocks)-shownBlocks)})
 }
 
 func (s *console) download(v *visit) error {
@@ -173,7 +173,7 @@ func (s *console) download(v *visit) error {
 	}
 	v.c.Attachment(fmt.Sprintf("run-%d.log", id.ID))
 	v.c.Set(fiber.HeaderContentType, fiber.MIMETextPlainCharsetUTF8)
-	v.c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+	return v.c.SendStreamWriter(func(w *bufio.Writer) {
 		defer cancel()
 		for event, err := range events {
 			if err != nil {
@@ -184,5 +184,4 @@ func (s *console) download(v *visit) error {
 			}
 		}
 	})
-	return nil
 }

@@ -73,7 +73,7 @@ func (s *console) pools(v *visit) error {
 		})
 	}
 	asking.Wait()
-	return render(s, v, "pools", "Pools", cards)
+	return s.render(v, "pools", "Pools", cards)
 }
 
 func (c *poolCard) lay(nodes []ops.NodeInfo) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/ops"
@@ -116,23 +116,23 @@ func (f frame[T]) Sections() (links []link) {
 	return links
 }
 
-func render[T any](s *console, v *visit, name, title string, data T) error {
+func (s *console) render[T any](v *visit, name, title string, data T) error {
 	page, err := s.pages.get(name)
 	if err != nil {
 		return err
 	}
-	query, _ := url.ParseQuery(string(v.c.Request().URI().QueryString())) // what is malformed is left out
+	query, _ := url.ParseQuery(string(v.c.URI().QueryString())) // what is malformed is left out
 	v.c.Set(fiber.HeaderContentType, fiber.MIMETextHTMLCharsetUTF8)
-	v.c.Response().ResetBody()
+	v.c.ResetBody()
 	return page.Execute(v.c, frame[T]{Title: title, Caller: v.caller, CSRF: v.csrf, Page: data, path: v.c.Path(), query: query})
 }
 
 // show renders what an action returned.
-func show[T any](s *console, v *visit, name, title string) func(T, error) error {
+func (s *console) show[T any](v *visit, name, title string) func(T, error) error {
 	return func(data T, err error) error {
 		if err != nil {
 			return err
 		}
-		return render(s, v, name, title, data)
+		return s.render(v, name, title, data)
 	}
 }

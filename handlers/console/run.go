@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofiber/fiber/v3"
+
 	"github.com/muster-ops/muster/internal/api"
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/progress"
@@ -108,8 +110,8 @@ func (s *console) run(v *visit) error {
 			page.Stages = append(page.Stages, i)
 		}
 	}
-	page.fillGrid(progress.State(v.c.Query("state")), v.c.QueryInt("cursor"))
-	return render(s, v, "run", fmt.Sprintf("Run %d: %s", found.ID, found.Task), page)
+	page.fillGrid(progress.State(v.c.Query("state")), fiber.Query[int](v.c, "cursor"))
+	return s.render(v, "run", fmt.Sprintf("Run %d: %s", found.ID, found.Task), page)
 }
 
 func (p *runPage) fillGrid(only progress.State, from int) {

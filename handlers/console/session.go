@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v3"
 
 	"github.com/muster-ops/muster/internal/ops"
 	"github.com/muster-ops/muster/internal/refusal"
@@ -56,7 +56,7 @@ func (s *console) askToSignIn(v *visit, problem string) error {
 	if v.c.Method() == http.MethodGet && v.c.Path() != "/sign-in" {
 		next = v.c.OriginalURL()
 	}
-	return render(s, v, "sign-in", "Sign in", signInForm{Problem: problem, Next: next, Draft: v.draft()})
+	return s.render(v, "sign-in", "Sign in", signInForm{Problem: problem, Next: next, Draft: v.draft()})
 }
 
 func (s *console) signIn(v *visit) error {
@@ -105,7 +105,7 @@ func (s *console) signOut(v *visit) error {
 
 func (s *console) setCookie(v *visit, value string, maxAge int) {
 	// The browser's own word on how it came counts first, since a proxy may have ended TLS.
-	secure := v.c.Secure() || strings.HasPrefix(cmp.Or(v.c.Get("Origin"), s.Config.PublicURL), "https:")
+	secure := v.c.Secure() || strings.HasPrefix(cmp.Or(v.c.Origin(), s.Config.PublicURL), "https:")
 	cookie := http.Cookie{Name: cookieName, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode}
 	v.c.Set(fiber.HeaderSetCookie, cookie.String())
 }

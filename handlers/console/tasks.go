@@ -27,7 +27,7 @@ const inputPrefix = "input."
 
 func (s *console) taskRoutes() {
 	s.get("/tasks", "the tasks", func(v *visit) error {
-		return show[store.Page[ops.TaskSummary]](s, v, "tasks", "Tasks")(s.Ops.ListTasks(v.ctx, v.caller, v.paging()))
+		return s.show[store.Page[ops.TaskSummary]](v, "tasks", "Tasks")(s.Ops.ListTasks(v.ctx, v.caller, v.paging()))
 	})
 	for _, path := range []string{"/tasks/:name", "/tasks/:name/run"} {
 		s.get(path, "a task", func(v *visit) error { return s.showTask(v, taskPage{}) })
@@ -60,7 +60,7 @@ func (s *console) showTask(v *visit, page taskPage) (err error) {
 	}
 	runs, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Task: page.Name, Paging: store.Paging{Limit: 10}})
 	page.Runs = runs.Items
-	return show[taskPage](s, v, "task", page.Name)(page, err)
+	return s.show[taskPage](v, "task", page.Name)(page, err)
 }
 
 func (s *console) runTask(v *visit) error {
@@ -112,7 +112,7 @@ func (s *console) editor(v *visit) error {
 			page.Name = "my-" + found.Name
 		}
 	}
-	return render(s, v, "editor", "Edit a task", page)
+	return s.render(v, "editor", "Edit a task", page)
 }
 
 // draft returns what the editor's form holds, or nil for any other form.
@@ -133,7 +133,7 @@ func (s *console) showDraft(v *visit, draft *editorPage, why string) error {
 	// While the store is down the session is not known, and its token is still good.
 	v.csrf = cmp.Or(v.csrf, v.form.Get("csrf"))
 	draft.Problems = strings.Split(why, "\n")
-	return render(s, v, "editor", "Edit a task", draft)
+	return s.render(v, "editor", "Edit a task", draft)
 }
 
 func (s *console) saveTask(v *visit) error {

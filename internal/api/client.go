@@ -59,7 +59,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 // refusal of the same kind; no answer is refusal.Unavailable.
 func (e Endpoint[Req, Resp]) Call(ctx context.Context, c *Client, req Req) (Resp, error) {
 	var resp Resp
-	request, err := newRequest(ctx, c, Route(e), req)
+	request, err := c.newRequest(ctx, Route(e), req)
 	if err != nil {
 		return resp, err
 	}
@@ -74,8 +74,8 @@ func (e Endpoint[Req, Resp]) Call(ctx context.Context, c *Client, req Req) (Resp
 	return resp, nil
 }
 
-func newRequest[Req any](ctx context.Context, c *Client, route Route, req Req) (*http.Request, error) {
-	path, header, err := locate(route, req)
+func (c *Client) newRequest[Req any](ctx context.Context, route Route, req Req) (*http.Request, error) {
+	path, header, err := route.locate(req)
 	if err != nil {
 		return nil, err
 	}

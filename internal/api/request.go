@@ -54,7 +54,7 @@ type Incoming struct {
 
 // Decode builds a Req from an incoming request. An unknown field or query key
 // is refused: a misspelt filter or dryRun must not be taken for an absent one.
-func Decode[Req any](in Incoming) (Req, error) {
+func (in Incoming) Decode[Req any]() (Req, error) {
 	var req Req
 	if err := DecodeJSON(in.Body, &req); err != nil {
 		return req, err
@@ -155,8 +155,8 @@ func format(field reflect.Value) []string {
 }
 
 // locate returns the path with its query, and the headers, that carry req.
-func locate[Req any](route Route, req Req) (string, http.Header, error) {
-	segments, query, header := strings.Split(route.Path, "/"), url.Values{}, http.Header{}
+func (r Route) locate[Req any](req Req) (string, http.Header, error) {
+	segments, query, header := strings.Split(r.Path, "/"), url.Values{}, http.Header{}
 	for _, p := range parameters(reflect.TypeFor[Req]()) {
 		field := reflect.ValueOf(req).FieldByIndex(p.field.Index)
 		switch p.in {

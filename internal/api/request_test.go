@@ -45,7 +45,7 @@ func TestRequestArrivesAsItWasSent(t *testing.T) {
 			Since: time.UnixMilli(rapid.Int64Range(0, 1<<42).Draw(t, "since")), After: rapid.Int64().Draw(t, "after"),
 			Task: rapid.String().Draw(t, "task"),
 		}
-		target, header, err := locate(Route{Path: "/things/:name"}, sent)
+		target, header, err := Route{Path: "/things/:name"}.locate(sent)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -55,7 +55,7 @@ func TestRequestArrivesAsItWasSent(t *testing.T) {
 			t.Fatalf("the name escaped its segment: %s", path)
 		}
 		body, _ := json.Marshal(sent)
-		got, err := Decode[sample](Incoming{Path: func(string) string { return segments[2] }, Header: header.Get, RawQuery: query, Body: body})
+		got, err := Incoming{Path: func(string) string { return segments[2] }, Header: header.Get, RawQuery: query, Body: body}.Decode[sample]()
 		if diff := cmp.Diff(sent, got, cmpopts.EquateEmpty(), cmp.AllowUnexported(sample{})); err != nil || diff != "" {
 			t.Fatal(err, diff)
 		}
@@ -79,7 +79,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{query: "since=yesterday", want: "must be a time"},
 		{query: "limit=%zz", want: "query string cannot be read"},
 	} {
-		_, err := Decode[sample](incoming(c.query, c.body))
+		_, err := incoming(c.query, c.body).Decode[sample]()
 		if !refusal.Is(err, refusal.Invalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q %.40q: got %v, want %q", c.query, c.body, err, c.want)
 		}
@@ -87,7 +87,7 @@ func TestMistakesAreNamed(t *testing.T) {
 }
 
 func TestBodyAsWindowsSavesItIsRead(t *testing.T) {
-	got, err := Decode[sample](incoming("force", "\ufeff{\r\n  \"Task\": \"x\" \r\n}\r\n"))
+	got, err := incoming("force", "\ufeff{\r\n  \"Task\": \"x\" \r\n}\r\n").Decode[sample]()
 	if err != nil || got.Task != "x" || !got.Force {
 		t.Fatalf("got %+v, %v", got, err)
 	}
@@ -96,7 +96,7 @@ func TestBodyAsWindowsSavesItIsRead(t *testing.T) {
 func TestLastEventIDWinsOverTheQuery(t *testing.T) {
 	in := incoming("after=3", "")
 	in.Header = func(string) string { return "9" }
-	if got, err := Decode[sample](in); err != nil || got.After != 9 {
+	if got, err := in.Decode[sample](); err != nil || got.After != 9 {
 		t.Fatalf("got %d, %v", got.After, err)
 	}
 }
@@ -105,7 +105,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add("limit=1&host=a&host=b&force", `{"task":"x","login":{"port":22}}`)
 	f.Add("since=2030-01-01T00:00:00Z", "\ufeff[")
 	f.Fuzz(func(t *testing.T, query, body string) {
-		if _, err := Decode[sample](incoming(query, body)); err != nil && !refusal.Is(err, refusal.Invalid) {
+		if _, err := incoming(query, body).Decode[sample](); err != nil && !refusal.Is(err, refusal.Invalid) {
 			t.Fatalf("not a refusal: %v", err)
 		}
 	})

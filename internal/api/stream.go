@@ -75,7 +75,7 @@ func (f *follower[Req, Item]) follow(ctx context.Context) error {
 func (f *follower[Req, Item]) connect(ctx context.Context) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	request, err := newRequest(ctx, f.client, f.route, f.req)
+	request, err := f.client.newRequest(ctx, f.route, f.req)
 	if err != nil {
 		return err
 	}
