@@ -1,7 +1,8 @@
 package handlers
 
 import (
-	"encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -117,5 +118,7 @@ func (r *Router) gslaveFail(c fiber.Ctx, err error) error {
 // lenient ignores unknown fields, as gslave does.
 type lenient[T any] struct{ value T }
 
-// UnmarshalJSON implements [json.Unmarshaler].
-func (l *lenient[T]) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &l.value) }
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (l *lenient[T]) UnmarshalJSONFrom(from *jsontext.Decoder) error {
+	return json.UnmarshalDecode(from, &l.value, json.RejectUnknownMembers(false))
+}

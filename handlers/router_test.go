@@ -83,3 +83,14 @@ func TestTextKeptFromARequestStaysAsItWas(t *testing.T) {
 		t.Errorf("the first request now reads %q", first)
 	}
 }
+
+func TestGslaveBodyMayHaveUnknownFieldsButNoMistakes(t *testing.T) {
+	s := newFrameSite(t)
+	for body, want := range map[string]string{
+		`{"other": 1, "TaskName": "a",` + "\n" + `"template": 3}`: "Line 2: template must be a string",
+		`{"other": 1, "taskName": "a", "taskName": "b"}`:          "taskName is given twice",
+		`{"other": ` + strings.Repeat("[", 100_000):               "exceeded max depth",
+	} {
+		s.want(400, want, "POST", "/task/add", strings.NewReader(body), "Authorization", bearer)
+	}
+}

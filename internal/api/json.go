@@ -3,11 +3,14 @@ package api
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
+	jsonv1 "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"reflect"
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -17,6 +20,9 @@ import (
 	"github.com/muster-ops/muster/internal/suggest"
 )
 
+// strictly takes a field's name in any case, but in no other spelling.
+var strictly = json.JoinOptions(json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true), jsonv1.MatchCaseSensitiveDelimiter(true))
+
 // DecodeJSON reads one JSON value strictly, and words each mistake for the
 // person who sent it. An empty body leaves into as it is. No value is quoted
 // back, since it may be a secret.
@@ -25,34 +31,49 @@ func DecodeJSON[T any](body []byte, into *T) error {
 	if !utf8.Valid(body) {
 		return refusal.Invalid.Errorf("The body is not UTF-8 text. Save it as UTF-8.")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil && len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
-		return refusal.Invalid.Errorf("The body goes on after its JSON value ends on line %d. Send one value.", lineAt(body, decoder.InputOffset()))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), strictly)
+	err := json.UnmarshalDecode(decoder, into)
+	if end := decoder.InputOffset(); err == nil && len(bytes.TrimSpace(body[end:])) > 0 {
+		return refusal.Invalid.Errorf("The body goes on after its JSON value ends on line %d. Send one value.", lineAt(body, end))
 	}
 	if err == nil || errors.Is(err, io.EOF) {
 		return nil
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+	syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
+	wrong, misfit := errors.AsType[*json.SemanticError](err)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return refusal.Invalid.Errorf("The body ends in the middle of its JSON value. Check for a missing quote or bracket.")
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return refusal.Invalid.Errorf("The body is not JSON: line %d: %w.", lineAt(body, syntax.Offset), syntax)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	case malformed && errors.Is(err, jsontext.ErrDuplicateName):
+		return refusal.Invalid.Errorf("Line %d: %s is given twice. Give it once.", lineAt(body, syntax.ByteOffset), place(syntax.JSONPointer))
+	case malformed:
+		return refusal.Invalid.Errorf("The body is not JSON: line %d: %s.", lineAt(body, syntax.ByteOffset), quotedEscape.ReplaceAllString(syntax.Err.Error(), ""))
+	case misfit && errors.Is(err, json.ErrUnknownName):
+		return unknownField(wrong.JSONPointer.LastToken(), fieldNames(reflect.TypeFor[T](), map[reflect.Type]bool{}))
+	case misfit && wrong.Err == nil:
 		return refusal.Invalid.Errorf("Line %d: %s must be %s, not a JSON %s.",
-			lineAt(body, wrong.Offset), cmp.Or(wrong.Field, "the body"), describe(wrong.Type), wrong.Value)
-	}
-	// encoding/json has no error type for an unknown field.
-	if name, unquoteErr := strconv.Unquote(strings.TrimPrefix(err.Error(), "json: unknown field ")); unquoteErr == nil {
-		names := fieldNames(reflect.TypeFor[T](), map[reflect.Type]bool{})
-		if nearest, _ := suggest.Nearest(name, names); strings.EqualFold(nearest, name) {
-			return refusal.Invalid.Errorf("The field %q is at the wrong level of the body. /api/v1/openapi.json shows where it goes.", name)
-		}
-		return refusal.Invalid.Errorf("The body has an unknown field %q.%s", name, suggest.Hint(name, names))
+			lineAt(body, wrong.ByteOffset), place(wrong.JSONPointer), describe(wrong.GoType), kinds[wrong.JSONKind])
+	case misfit:
+		return refusal.Invalid.Errorf("Line %d: %s cannot be read as %s.", lineAt(body, wrong.ByteOffset), place(wrong.JSONPointer), describe(wrong.GoType))
 	}
 	return refusal.Invalid.Errorf("The body cannot be read: %w.", err)
+}
+
+// quotedEscape is where a syntax error shows a bad escape, with the text after it.
+var quotedEscape = regexp.MustCompile(" [`\"]\\\\.*[`\"]")
+
+var kinds = map[jsontext.Kind]string{'"': "string", '0': "number", 't': "bool", 'f': "bool", '{': "object", '[': "array"}
+
+// place names a value as in hosts.2.login.port.
+func place(at jsontext.Pointer) string {
+	return cmp.Or(strings.Join(slices.Collect(at.Tokens()), "."), "the body")
+}
+
+func unknownField(name string, known []string) error {
+	if nearest, _ := suggest.Nearest(name, known); strings.EqualFold(nearest, name) {
+		return refusal.Invalid.Errorf("The field %q is at the wrong level of the body. /api/v1/openapi.json shows where it goes.", name)
+	}
+	return refusal.Invalid.Errorf("The body has an unknown field %q.%s", name, suggest.Hint(name, known))
 }
 
 func lineAt(body []byte, offset int64) int {
