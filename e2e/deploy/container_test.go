@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/kubelab"

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/strictyaml"

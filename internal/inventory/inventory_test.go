@@ -108,6 +108,8 @@ func TestMistakesAreRefusedWithTheirCause(t *testing.T) {
 		"all:\n  hosts:\n    a:\n  hosts:\n    b:":   "here and on line 2",
 		"all:\n  hosts: a\n---\nall:\n  hosts: b":    "one document",
 		"all:\n  hosts:\n\ta:":                       "Indent with spaces",
+		"all:\n  vars:\n    ansible_password: &x7!q": "line 3: the YAML or JSON is malformed (a value starts with &",
+		"all: " + strings.Repeat("[", 100_000):       "nested more than",
 		"plugin: aws_ec2":                            "inventory plugin",
 		"$ANSIBLE_VAULT;1.1;AES256\n3031":            "Ansible Vault",
 		`{"all": {"hosts": ["a"`:                     "malformed",

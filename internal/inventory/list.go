@@ -26,8 +26,8 @@ func (t *tree) readList(text string) error {
 
 func (t *tree) readEntry(number int, entry string) error {
 	vars, in := map[string]value{}, t.group(groupUngrouped)
-	if at := strings.LastIndex(entry, "@"); at >= 0 {
-		vars["ansible_user"], entry = textValue(number, entry[:at]), entry[at+1:]
+	if user, host, found := strings.CutLast(entry, "@"); found {
+		vars["ansible_user"], entry = textValue(number, user), host
 	}
 	pattern, port := splitPort(entry)
 	if strings.Contains(pattern, ":") {

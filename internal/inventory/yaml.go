@@ -2,12 +2,11 @@ package inventory
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
+	"regexp"
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"
@@ -19,6 +18,12 @@ var oldBooleans = map[string]string{
 	"no": "false", "No": "false", "NO": "false", "off": "false", "Off": "false", "OFF": "false",
 }
 
+// oldNumber is a number of YAML 1.1, where 1234e56, 1.5e3, 089 and 0o17 are text.
+var oldNumber = regexp.MustCompile(`^([-+]?(0b[01_]+|0x[\da-fA-F_]+|0[0-7_]*|[1-9][\d_]*)|([-+]?\d[\d_]*\.|\.\d)[\d_]*([eE][-+]\d+)?)$`)
+
+// maxIndents is where the parser gives up. A group within a group takes two.
+const maxIndents = 3 * maxDepth
+
 // entry is a key and value of a mapping.
 type entry struct {
 	key  string
@@ -29,16 +34,16 @@ type entry struct {
 // readYAML walks the nodes itself, since the order of keys decides which
 // variable wins. The walk is bounded, as aliases may loop or multiply.
 func (t *tree) readYAML(text string) error {
-	var document, another yaml.Node
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	if err := decoder.Decode(&document); err != nil {
-		problem := strictyaml.SyntaxProblem(text, err)
-		return mistake(problem.Line, "the YAML or JSON is malformed %s", strings.TrimPrefix(problem.Text, "This is not valid YAML "))
+	documents, bad := strictyaml.Documents(text, maxIndents)
+	switch {
+	case bad != nil:
+		return mistake(bad.Line, "the YAML or JSON is malformed (%s). %s", bad.Cause, bad.Fix)
+	case len(documents) == 0:
+		return nil
+	case len(documents) > 1:
+		return mistake(documents[1].Line, "there is more after the first YAML document. Import one document at a time.")
 	}
-	if err := decoder.Decode(&another); !errors.Is(err, io.EOF) {
-		return mistake(another.Line, "there is more after the first YAML document. Import one document at a time.")
-	}
-	groups, err := t.entries(document.Content[0], "the inventory", 0)
+	groups, err := t.entries(documents[0].Content[0], "the inventory", 0)
 	if err != nil {
 		return err
 	}
@@ -221,9 +226,7 @@ func yamlScalar(node *yaml.Node) value {
 		v.json = []byte(strings.ToLower(node.Value))
 	case oldBooleans[node.Value] != "":
 		v.json = []byte(oldBooleans[node.Value])
-	case tag == "!!float" && !strings.Contains(node.Value, "."):
-		// In YAML 1.1 a commit id such as 1234e56 is text.
-	case tag != "!!int" && tag != "!!float":
+	case !oldNumber.MatchString(node.Value):
 	case json.Valid([]byte(node.Value)):
 		v.json = []byte(node.Value)
 	case node.Decode(&number) == nil: // such as 0644 or 1_000

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 	"pgregory.net/rapid"
 
 	"github.com/muster-ops/muster/internal/lab/property"

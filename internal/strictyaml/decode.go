@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/suggest"
 )
@@ -111,7 +111,11 @@ func (d *Document) decodeStructs(node *yaml.Node, path string, structs ...reflec
 }
 
 func (d *Document) keyAdvice(key, path string) string {
-	if path != "" && slices.Contains(d.keysAt[path[:max(0, strings.LastIndex(path, "."))]], key) {
+	parent, _, nested := strings.CutLast(path, ".")
+	if !nested {
+		parent = ""
+	}
+	if path != "" && slices.Contains(d.keysAt[parent], key) {
 		return " It belongs one level up: indent it less."
 	}
 	if hint := suggest.Hint(key, d.keysAt[path]); hint != "" {
@@ -166,7 +170,8 @@ func (d *Document) untyped(node *yaml.Node, path string) any {
 		return list
 	}
 	var value any
-	if node.Decode(&value) == nil && fmt.Sprint(value) == node.Value {
+	// As a number, the -0 of "kill -0" would lose its sign on the way to Salt or Ansible.
+	if node.Value != "-0" && node.Decode(&value) == nil && fmt.Sprint(value) == node.Value {
 		return value
 	}
 	return node.Value

@@ -5,10 +5,11 @@ package strictyaml
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
@@ -31,7 +32,7 @@ type Document struct {
 	// Expand, if set, rewrites each scalar value before it is decoded.
 	Expand func(path, value string) (string, error)
 
-	lines []string
+	lines lines
 	// keysAt remembers the valid keys by path, to spot one indented too far.
 	keysAt map[string][]string
 }
@@ -54,9 +55,10 @@ func Parse(text string) (*Document, error) {
 	}
 	text = joinSurrogates(plain.Text(text))
 	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
-	nodes, err := documents(text)
-	if err != nil {
-		return nil, Problems{SyntaxProblem(text, err)}.Err()
+	nodes, bad := Documents(text, MaxDepth)
+	if bad != nil {
+		doc.Problems.Addf(bad.Line, "This is not valid YAML (%s). %s", bad.Cause, bad.Fix)
+		return nil, doc.Problems.Err()
 	}
 	for _, node := range nodes {
 		if len(node.Content) == 0 || IsNull(node.Content[0]) {
@@ -71,24 +73,23 @@ func Parse(text string) (*Document, error) {
 	if doc.Root == nil {
 		doc.Root = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
-	inspector := inspector{doc: doc, room: maxExpanded}
+	inspector := inspector{doc: doc, room: maxExpanded, unused: map[*yaml.Node]bool{}}
 	if !inspector.walk(doc.Root, 0, false) {
 		return nil, doc.Problems.Err()
+	}
+	for node := range inspector.unused {
+		doc.Problems.Addf(node.Line, "YAML reads a leading & as an anchor, so this value is empty. Put the value in quotes.")
 	}
 	return doc, nil
 }
 
-func (d *Document) line(number int) string {
-	if number < 1 || number > len(d.lines) {
-		return ""
-	}
-	return d.lines[number-1]
-}
-
-// inspector enforces the limits, and finds text that YAML silently drops.
+// inspector finds text that YAML silently drops, and enforces the limits with
+// aliases written out, which the parser does not do for nodes.
 type inspector struct {
 	doc  *Document
 	room int
+	// unused holds the empty values with an anchor that no alias has named.
+	unused map[*yaml.Node]bool
 	// runes caches one source line, because columns count characters.
 	runes     []rune
 	runesLine int
@@ -105,9 +106,12 @@ func (in *inspector) walk(node *yaml.Node, depth int, aliased bool) bool {
 		in.doc.Problems.Addf(node.Line, "With its aliases written out the file exceeds %d bytes. Use fewer aliases.", maxExpanded)
 		return false
 	case node.Kind == yaml.AliasNode:
+		delete(in.unused, node.Alias)
 		return in.walk(node.Alias, depth, true)
 	case node.Kind == yaml.ScalarNode && !aliased:
 		in.checkSource(node)
+	case node.Kind == yaml.MappingNode && !aliased:
+		in.checkColons(node)
 	}
 	for _, child := range node.Content {
 		if !in.walk(child, depth+1, aliased) {
@@ -121,7 +125,7 @@ var commentValue = regexp.MustCompile(`^\s+#[^\s#]`)
 
 func (in *inspector) checkSource(node *yaml.Node) {
 	if in.runesLine != node.Line {
-		in.runes, in.runesLine = []rune(in.doc.line(node.Line)), node.Line
+		in.runes, in.runesLine = []rune(in.doc.lines.at(node.Line)), node.Line
 	}
 	if node.Column < 1 || node.Column > len(in.runes) {
 		return
@@ -132,10 +136,29 @@ func (in *inspector) checkSource(node *yaml.Node) {
 	case strings.HasPrefix(start, "!") && !strings.HasPrefix(start, "!!"):
 		// Unnoticed, "! test -f x" would lose its "!" and mean the opposite.
 		in.doc.Problems.Addf(node.Line, "YAML reads a leading ! as a tag and drops it. Put the value in quotes.")
-	case IsNull(node) && node.Value == "" && commentValue.MatchString(start):
+	case isBlank(node) && node.Anchor != "":
+		in.unused[node] = true
+	case isBlank(node) && commentValue.MatchString(start):
 		in.doc.Problems.Addf(node.Line, "An unquoted # starts a comment, so this value is empty. Put the value in quotes, or a space after the # if it is a comment.")
 	}
 }
+
+// checkColons finds a colon that has turned text into a mapping.
+func (in *inspector) checkColons(mapping *yaml.Node) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], pair[1]
+		braceless := mapping.Style&yaml.FlowStyle != 0 && key.Line == mapping.Line && key.Column == mapping.Column
+		switch {
+		case isBlank(key):
+			in.doc.Problems.Addf(key.Line, "A colon has no key before it. Add the key, or put the value in quotes.")
+		case braceless && isBlank(value): // such as [2001:db8::]
+			in.doc.Problems.Addf(key.Line, "YAML reads an item that ends in a colon as a key. Put the item in quotes.")
+		}
+	}
+}
+
+// isBlank reports whether node is null because nothing was written.
+func isBlank(node *yaml.Node) bool { return node.Value == "" && IsNull(node) }
 
 // IsNull reports whether node is absent, empty or null.
 func IsNull(node *yaml.Node) bool {

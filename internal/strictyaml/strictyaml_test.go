@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
-	"gopkg.in/yaml.v3"
 	"pgregory.net/rapid"
 
 	"github.com/muster-ops/muster/internal/lab/property"
@@ -57,6 +57,7 @@ func TestValuesMeanWhatWasTyped(t *testing.T) {
 		"name: '! test' #why":       {Name: "! test"},
 		"name: !!str 7":             {Name: "7"},
 		"tags: [0644, 1234e56, no]": {Tags: []string{"0644", "1234e56", "no"}},
+		"name: &none\nuser: *none":  {},
 		"tags: alone":               {Tags: []string{"alone"}},
 		`port: " 22"`:               {Own: login{Port: 22}},
 		`ratio: "1.5"`:              {Ratio: 1.5},
@@ -65,8 +66,8 @@ func TestValuesMeanWhatWasTyped(t *testing.T) {
 		"address: 192.0.2.1":        {Address: netip.MustParseAddr("192.0.2.1")},
 		"logins: {bare: }":          {Logins: map[string]*login{"bare": {}}},
 		"tags: #the list\n  - a":    {Tags: []string{"a"}},
-		"extra: [7, 1.5, true, 1.10, 0644, 1e3, '7', 2027-01-02, {k: }]": {
-			Extra: []any{7, 1.5, true, "1.10", "0644", "1e3", "7", "2027-01-02", map[string]any{"k": nil}},
+		"extra: [7, 1.5, true, 1.10, 0644, 1e3, -0, '7', 2027-01-02, {k: }]": {
+			Extra: []any{7, 1.5, true, "1.10", "0644", "1e3", "-0", "7", "2027-01-02", map[string]any{"k": nil}},
 		},
 		"logins:\n  a: &base {user: root, port: 22}\n  b: {port: 2222, <<: *base}": {
 			Logins: map[string]*login{"a": {"root", 22}, "b": {"root", 2222}},
@@ -108,6 +109,10 @@ func TestEveryMistakeIsReportedWithItsLine(t *testing.T) {
 		{"  a: text", "logins.a must be a set of key: value lines"},
 		{"  b: {port: 022}", "no leading zero"},
 		{"  c: {{ x }}", "not plain text"},
+		{"  d: {user: &hunter2 }", "leading & as an anchor"},
+		{"extra:", ""},
+		{"  nets: [{a: }, 2001:db8::]", "ends in a colon"},
+		{"  : x", "no key before it"},
 		{"---", "second YAML document"},
 		{"name: b", ""},
 	}
@@ -151,11 +156,29 @@ func TestSyntaxErrorsGiveAFixAndQuoteNoSecret(t *testing.T) {
 		"count: 1\nname: *hunter2":       "line 2: This is not valid YAML (a value starts with * but names no anchor). Put it in quotes",
 		"count: 1\nname: hunter2\xfc":    "line 2: This is not valid YAML (invalid leading UTF-8 octet). Save the file as UTF-8",
 		"count: 1\nname: a\ntags: [a":    "line 3: ",
+		"count: 1\nname: &hunter2!":      "line 2: This is not valid YAML (a value starts with & but no anchor name",
+		"name: &>hunter2 make":           "Put it in quotes",
+		"name: !hunter2[":                "line 1: This is not valid YAML (a leading ! starts a tag). Put the value in quotes",
+		"name: 'hunter2'#old":            "Put a space before the #",
+		"count: 1\nhunter2\n\nport: 1":   "line 2: ",
+		"name: 'hunter2\n\nport: 1\n":    "line 1: ",
+		"tags: [hunter2\nport: 1":        "line 1: ",
+		"tags: [\n 'a',\n 'b' 'c'\n]":    "line 3: ",
+		"tags: [\n hunter2\n\n":          "line 2: ",
 		"count: 1\nname: a\n- b":         "line 3: ",
 	} {
 		err := Unmarshal(text, &settings{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestSyntaxErrorsArePlacedInALargeFile(t *testing.T) {
+	for _, last := range []string{"name: a", "- \xfc", "- *a"} {
+		err := Unmarshal(strings.Repeat("- 节点\n", 50_000)+last+"\n- b\n", new([]string))
+		if err == nil || !strings.HasPrefix(err.Error(), "line 50001: ") {
+			t.Errorf("%q: got %v", last, err)
 		}
 	}
 }
@@ -170,6 +193,8 @@ func TestPastALimitTheFileIsRefused(t *testing.T) {
 		"Use fewer aliases":   bomb,
 		"refers to itself":    "extra: &a [*a]",
 		"nested more than 64": nested(MaxDepth + 1),
+		"more than 64 deep)":  strings.Repeat("- ", 100_000),
+		"more than 64 deep,":  "extra:\n- &a " + nested(MaxDepth / 2)[len("extra: "):] + "\n- " + strings.Repeat("- ", MaxDepth/2) + "*a",
 		"the limit is":        "name: " + strings.Repeat("x", MaxBytes),
 		"and 50 more":         "tags:\n" + strings.Repeat("-\n", 2*maxShown),
 	} {

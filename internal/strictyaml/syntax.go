@@ -3,33 +3,94 @@ package strictyaml
 import (
 	"encoding/json"
 	"errors"
-	"io"
+	"fmt"
 	"regexp"
-	"sort"
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
-// maxSearched is the largest file that is parsed over and over to place a
-// syntax error.
-const maxSearched = 256 << 10
-
-func documents(text string) ([]*yaml.Node, error) {
-	var nodes []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return nodes, nil
-		} else if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, &node)
-	}
+// SyntaxError says why a text is not YAML. It never quotes the text, which may
+// hold a password.
+type SyntaxError struct {
+	// Line counts from 1. It is 0 if the parser names no place.
+	Line       int
+	Cause, Fix string
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+// Documents parses text into one node for each document. It stops where
+// brackets or indents nest more than maxDepth deep. It follows no alias, so
+// whoever does must bound that walk.
+func Documents(text string, maxDepth int) ([]yaml.Node, *SyntaxError) {
+	var documents []yaml.Node
+	limits := loaderlimits.New(loaderlimits.DepthValue(maxDepth))
+	err := yaml.Load([]byte(text), &documents, yaml.WithAllDocuments(), yaml.WithPlugin(limits, anchors{}))
+	if err == nil {
+		return documents, nil
+	}
+	failure, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		failure = &yaml.LoadError{Message: err.Error()}
+	}
+	source := lines(strings.Split(strings.TrimRight(text, "\n"), "\n"))
+	line := min(faultyLine(failure, text, source), len(source))
+	cause, fix := failure.Message, "Check the indentation, brackets and quotes here and just above, and quote a value that starts with punctuation."
+	switch {
+	case failure.Stage == yaml.ReaderStage:
+		cause, _, _ = strings.Cut(cause, " (value")
+		fix = "Save the file as UTF-8 text."
+	case failure.Stage == yaml.ComposerStage:
+		fix = "Put it in quotes."
+	case strings.HasPrefix(failure.ContextMsg, "while increasing"):
+		cause, fix = fmt.Sprintf("nested more than %d deep", maxDepth), "Flatten the values."
+	case strings.HasSuffix(failure.ContextMsg, "a tag"):
+		cause, fix = "a leading ! starts a tag", "Put the value in quotes."
+	case strings.Contains(cause, "tab character") || strings.HasPrefix(strings.TrimLeft(source.at(line), " "), "\t"):
+		fix = "Indent with spaces, not tabs."
+	case strings.HasPrefix(source.at(line), "```"):
+		fix = "Remove the ``` lines that were copied with the text."
+	case strings.Contains(source.at(line-1)+source.at(line), "\u00a0"):
+		fix = "This line or the one before holds a non-breaking space. Type an ordinary space in its place."
+	case strings.Contains(cause, "mapping values are not allowed"):
+		fix = `Check the indentation, and quote a value that contains ": ".`
+	case strings.Contains(cause, "comment without preceding whitespace"):
+		fix = "Put a space before the #, or the whole value in quotes."
+	case strings.Contains(cause, "unknown escape"):
+		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
+	}
+	return nil, &SyntaxError{Line: line, Cause: cause, Fix: fix}
+}
+
+// goesOn matches a line after which a list or mapping in brackets is meant to continue.
+var goesOn = regexp.MustCompile(`[\[{,]\s*(#.*)?$`)
+
+// faultyLine returns the line to mend. The parser notices that a colon, quote or
+// bracket is missing only further down, so those are placed where they began.
+func faultyLine(failure *yaml.LoadError, text string, source lines) int {
+	began := failure.ContextMark.Line
+	switch {
+	case failure.Stage == yaml.ReaderStage: // which counts only bytes
+		return 1 + strings.Count(text[:min(failure.Mark.Index, len(text))], "\n")
+	case failure.ContextMsg == "while scanning a simple key",
+		failure.ContextMsg == "while scanning a quoted scalar" && strings.HasPrefix(failure.Message, "found unexpected"),
+		strings.HasPrefix(failure.ContextMsg, "while parsing a flow") && !goesOn.MatchString(source.at(began)):
+		return began
+	}
+	return failure.Mark.Line
+}
+
+// lines is a text's lines.
+type lines []string
+
+// at counts from 1. A line outside the text is empty.
+func (l lines) at(number int) string {
+	if number < 1 || number > len(l) {
+		return ""
+	}
+	return l[number-1]
+}
 
 // jsonEscapes finds the surrogate pairs of a JSON text. It takes an escaped backslash whole, so as to pass over it.
 var jsonEscapes = regexp.MustCompile(`\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})`)
@@ -44,43 +105,4 @@ func joinSurrogates(text string) string {
 		_ = json.Unmarshal([]byte(`"`+escape+`"`), &decoded) // the pattern admits only valid escapes
 		return strings.Trim(strconv.QuoteToASCII(decoded), `"`)
 	})
-}
-
-// SyntaxProblem places and explains an error that the YAML parser gave for text.
-// It never quotes the line, which may hold a password.
-func SyntaxProblem(text string, err error) Problem {
-	d := &Document{lines: strings.Split(text, "\n")}
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return Problem{Text: err.Error()}
-	}
-	line, _ := strconv.Atoi(parts[1]) // 0 when the parser names none
-	if len(text) <= maxSearched {
-		// The parser names no line, or the first of the enclosing block. The line
-		// at fault is the first with which the text fails in this same way.
-		line = 1 + sort.Search(len(d.lines)-1, func(last int) bool {
-			_, other := documents(strings.Join(d.lines[:last+1], "\n") + "\n")
-			return other != nil && other.Error() == err.Error()
-		})
-	}
-	cause, fix := parts[2], "Check the indentation, brackets and quotes here and just above, and quote a value that starts with punctuation."
-	switch {
-	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
-		fix = "Save the file as UTF-8 text."
-	case strings.Contains(cause, "tab character") || strings.HasPrefix(strings.TrimLeft(d.line(line), " "), "\t"):
-		fix = "Indent with spaces, not tabs."
-	case strings.HasPrefix(d.line(line), "```"):
-		fix = "Remove the ``` lines that were copied with the text."
-	case strings.Contains(d.line(line-1)+d.line(line), "\u00a0"):
-		fix = "This line or the one before holds a non-breaking space. Type an ordinary space in its place."
-	case strings.Contains(cause, "mapping values are not allowed"):
-		fix = `Check the indentation, and quote a value that contains ": ".`
-	case strings.Contains(cause, "exceeded max depth"):
-		cause, fix = "nested more than "+strconv.Itoa(MaxDepth)+" deep", "Flatten the values."
-	case strings.Contains(cause, "unknown escape"):
-		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
-	case strings.Contains(cause, "unknown anchor"):
-		cause, fix = "a value starts with * but names no anchor", "Put it in quotes."
-	}
-	return Problem{Line: line, Text: "This is not valid YAML (" + cause + "). " + fix}
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/internal/suggest"

@@ -6,6 +6,8 @@ all:
     word: "yes"
     mode: 0644
     commit: 1234e56
+    numbers: [-0, 1.10, 1_000, 0x1f, 0b11, .5, 1.5e+3]
+    texts: [089, 0o17, 1.5e3, 0X1F]
   hosts:
     bastion.example.org:2200:
     "[2001:db8::1]:2201":
