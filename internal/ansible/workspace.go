@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -148,13 +149,26 @@ func data(variables map[string]json.RawMessage) *document {
 	return mapping
 }
 
+// likeAnotherType covers the text that YAML 1.1 reads as a null, boolean, number
+// or date unless it is quoted. Under !unsafe, newer Ansible does so in spite of
+// the quotes. Such text holds no template, so it goes without the tag.
+var likeAnotherType = regexp.MustCompile(`^(?i:|~|null|true|false|yes|no|on|off|<<|=|[-+.\d][-+.:\w \t]*)\n?$`)
+
 // node converts a decoded JSON value.
 func node(value any) *yaml.Node {
 	switch value := value.(type) {
 	case nil:
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
 	case string:
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!unsafe", Style: yaml.DoubleQuotedStyle, Value: value}
+		text := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value}
+		if !likeAnotherType.MatchString(value) {
+			text.Tag = "!unsafe"
+		}
+		return text
+	case json.Number:
+		if strings.ContainsAny(value.String(), "eE") { // YAML 1.1 takes 1e-07 for text
+			return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!float", Style: yaml.TaggedStyle, Value: value.String()}
+		}
 	case []any:
 		list := &yaml.Node{Kind: yaml.SequenceNode}
 		for _, item := range value {
