@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -179,6 +180,9 @@ func (e *Engine) begin(ctx context.Context, run store.Run, stale bool) {
 	e.mu.Unlock()
 	e.executions.Go(func() {
 		err := x.execute()
+		if err != nil {
+			err = cmp.Or(context.Cause(x.ctx), err)
+		}
 		x.close()
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errTaken) {
 			x.log.Warn("let go of the run", "error", err)

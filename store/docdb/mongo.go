@@ -71,6 +71,7 @@ type mongoDB struct {
 	timeout  time.Duration
 	indexed  *sync.Map // names of the collections whose indexes exist
 	indexing *singleflight.Group
+	queue    *mongoQueue
 	snapshot *mongo.Session // set in the copy that Snapshot hands out
 }
 
@@ -96,7 +97,7 @@ func OpenMongo(ctx context.Context, o MongoOptions) (DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &mongoDB{database: database, timeout: o.timeout(), indexed: &sync.Map{}, indexing: &singleflight.Group{}}, nil
+	return &mongoDB{database: database, timeout: o.timeout(), indexed: &sync.Map{}, indexing: &singleflight.Group{}, queue: &mongoQueue{}}, nil
 }
 
 // call runs one operation under the timeout, and explains its error.
@@ -125,7 +126,9 @@ func (db *mongoDB) on(ctx context.Context, name string, needsIndexes bool, opera
 			return ctx.Err()
 		}
 	}
-	return db.call(ctx, func(ctx context.Context) error { return operation(ctx, collection) })
+	return db.queue.run(ctx, name, db.timeout/2, func() error {
+		return db.call(ctx, func(ctx context.Context) error { return operation(ctx, collection) })
+	})
 }
 
 // index makes a collection's indexes. That syncs the disk several times, so it

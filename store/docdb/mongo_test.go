@@ -3,6 +3,8 @@ package docdb_test
 import (
 	"context"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,6 +94,39 @@ func TestMongoCredentialsApplyWhenTheURIHasNone(t *testing.T) {
 	}
 }
 
+// crowd makes many reads at once, and returns how many of them failed.
+func crowd(t *testing.T, db docdb.DB, size int) int {
+	ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
+	defer cancel()
+	var failed atomic.Int32
+	var reading sync.WaitGroup
+	for range size {
+		reading.Go(func() {
+			if _, err := db.Get(ctx, "hosts", "a"); err != nil {
+				failed.Add(1)
+			}
+		})
+	}
+	reading.Wait()
+	wantErr(t, ctx.Err(), nil)
+	return int(failed.Load())
+}
+
+func TestALongLineOfOperationsIsNoOutage(t *testing.T) {
+	mongod := lab.StartMongod(t, "--setParameter", "enableTestCommands=1")
+	server := mongod.Database()
+	// One connection and slow reads: the last waits 3 s, and the driver gives up after 2.
+	db := openMongo(t, docdb.MongoOptions{URI: "mongodb://" + mongod.Address + "/?maxPoolSize=1", Database: server.Database, Timeout: 4 * time.Second})
+	slow := bson.D{
+		{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: "alwaysOn"},
+		{Key: "data", Value: bson.M{"failCommands": bson.A{"find"}, "blockConnection": true, "blockTimeMS": 5}},
+	}
+	wantErr(t, directly(t, server).Client().Database("admin").RunCommand(t.Context(), slow).Err(), nil)
+	if failed := crowd(t, db, 600); failed > 0 {
+		t.Errorf("%d reads failed", failed)
+	}
+}
+
 func TestReplicaSetFreezesSnapshotsAndOutlivesAnOutage(t *testing.T) {
 	mongod := lab.StartMongod(t, "--replSet", "test")
 	server := mongod.Database()
@@ -106,6 +141,10 @@ func TestReplicaSetFreezesSnapshotsAndOutlivesAnOutage(t *testing.T) {
 	mongod.Kill()
 	if err := impatient.Insert(t.Context(), "later", docdb.Doc{ID: "lost"}); !refusal.Is(err, refusal.Unavailable) {
 		t.Errorf("during the outage: %v", err)
+	}
+	// Taking turns at finding out would last longer than the crowd is given.
+	if failed := crowd(t, impatient, 10_000); failed != 10_000 {
+		t.Errorf("only %d reads failed during the outage", failed)
 	}
 	mongod.Start(t)
 	lab.Eventually(t, func() error { return impatient.Ping(t.Context()) })
