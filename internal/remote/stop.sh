@@ -2,13 +2,14 @@
 
 # Succeeds while a process of _m_groups runs. A launcher's child has a group of
 # its own, as do commands such as timeout, so the groups of descendants are added
-# on the way. A child may be listed before its parent, hence the further looks.
+# on the way. Each look finds one more generation. A shell reads too slowly to go
+# through every process, so grep picks those that mention a known number.
 _m_survivors() {
 	_m_pids=' ' _m_known=
-	for _m_look in 1 2 3 4 5; do
-		[ "$_m_known" != "$_m_pids" ] || break
+	_m_look=0
+	while [ "$_m_known" != "$_m_pids" ] && [ $((_m_look += 1)) -le 30 ]; do
 		_m_seen= _m_live= _m_known=$_m_pids
-		for _m_path in /proc/[0-9]*; do
+		for _m_path in $(_m_mentioning $_m_groups $_m_pids); do
 			_m_stat "${_m_path#/proc/}" || continue
 			case $_m_groups in
 			*" $_m_pgrp "*) ;;
@@ -25,6 +26,12 @@ _m_survivors() {
 		case $(LC_ALL=C kill -s 0 -- "-$_m_a" 2>&1) in *'o such process'*) ;; *) _m_live=1 ;; esac
 	done
 	[ -n "$_m_live" ]
+}
+
+# Prints the folder in /proc of each process whose status may hold one of the numbers.
+_m_mentioning() {
+	_m_a=$(LC_ALL=C grep -lswF "$(printf '%s\n' "$@")" /proc/[0-9]*/stat) || [ $? -le 2 ] || _m_a=$(echo /proc/[0-9]*)
+	for _m_b in $_m_a; do echo "${_m_b%/stat}"; done
 }
 
 # Sends signal $1 once to each group but $3, and waits $2 rounds for all to end.
@@ -84,7 +91,7 @@ _m_stop() {
 
 # Succeeds if nothing is left of the step's group or of its session.
 _m_deserted() {
-	for _m_path in /proc/[0-9]*; do
+	for _m_path in $(_m_mentioning "$_m_home"); do
 		! _m_stat "${_m_path#/proc/}" || [ "$_m_session" != "$_m_home" ] || [ "$_m_state" = Z ] || return
 	done
 	_m_groups=" $_m_group "
