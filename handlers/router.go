@@ -108,12 +108,8 @@ func (r *Router) frame(c fiber.Ctx) error {
 	defer discardBody(c)
 	c.Set(fiber.HeaderXContentTypeOptions, "nosniff")
 	c.Set(fiber.HeaderCacheControl, "no-store")
-	// A proxy that appends leaves in the header whatever the caller wrote there
-	// first. Fiber would believe that of a caller whose own address is in a trusted range.
-	if told := c.GetAll(r.Config.Proxy.Header); r.Config.Proxy.Header != "" && len(told) > 0 {
-		_, last, _ := strings.CutLast(","+told[len(told)-1], ",")
-		c.Request().Header.Del(r.Config.Proxy.Header)
-		c.Request().Header.Set(r.Config.Proxy.Header, strings.TrimSpace(last))
+	if name := r.Config.Proxy.Header; name != "" {
+		keepLastAddress(c, name)
 	}
 	// A flood must not make a supervisor take the server for dead.
 	if path := c.Path(); path != healthPath && path != readyPath && !r.requests.allow(c.IP()) {
@@ -127,6 +123,21 @@ func (r *Router) frame(c fiber.Ctx) error {
 	defer cancel()
 	c.SetContext(ctx)
 	return c.Next()
+}
+
+// keepLastAddress cuts the named header down to what the proxy wrote. One that
+// appends leaves whatever the caller wrote there first, which Fiber would
+// believe of a caller whose own address is in a trusted range.
+func keepLastAddress(c fiber.Ctx, name string) {
+	header, last := &c.Request().Header, ""
+	// The parsed lines change their order when Fiber drops a trailer.
+	for line := range strings.Lines(string(header.RawHeaders())) {
+		if key, addresses, _ := strings.Cut(line, ":"); strings.EqualFold(key, name) {
+			_, last, _ = strings.CutLast(","+addresses, ",")
+		}
+	}
+	header.Del(name)
+	header.Set(name, strings.TrimSpace(last))
 }
 
 // Explain turns err into what the caller may see. A refusal keeps its text;

@@ -30,6 +30,8 @@ func TestOnlyAListedProxyIsBelievedAndOnlyItsLastWord(t *testing.T) {
 		{"127.0.0.2", "127.0.0.7", "127.0.0.1 false"},
 		{"127.0.0.1", "127.0.0.7", "127.0.0.7 true"},
 		{"127.0.0.1", "127.0.0.6, unknown", "127.0.0.1 true"},
+		{"127.0.0.1", "127.0.0.6\r\nX-Forwarded-For:", "127.0.0.1 true"},
+		{"127.0.0.1", "127.0.0.6\r\nX-Forwarded-For: 127.0.0.7", "127.0.0.7 true"},
 		{"127.0.0.0/24", "127.0.9.9, 127.0.0.7", "127.0.0.7 true"},
 		{"127.0.0.0/24", "127.0.9.9\r\nx-forwarded-for: 127.0.9.8,127.0.0.7", "127.0.0.7 true"},
 	} {
@@ -37,9 +39,13 @@ func TestOnlyAListedProxyIsBelievedAndOnlyItsLastWord(t *testing.T) {
 		if c.trusted != "" {
 			proxy = config.Proxy{Trusted: []string{c.trusted}, Header: "x-forwarded-for"}
 		}
-		answer := newProxiedSite(t, proxy, who).exchange("GET /who HTTP/1.1\r\nHost: x\r\nX-Forwarded-Proto: https\r\nX-Forwarded-For: " + c.told + "\r\n\r\n")
-		if !strings.HasSuffix(answer, "\r\n\r\n"+c.want) {
-			t.Errorf("trusting %q and told %q: got %q, want %q", c.trusted, c.told, answer, c.want)
+		s := newProxiedSite(t, proxy, who)
+		// Headers that the server takes out must leave the others in their order.
+		for _, first := range []string{"", "Trailer: X-Other\r\nX-Other: 1\r\n", "Cookie: a=b\r\n"} {
+			answer := s.exchange("GET /who HTTP/1.1\r\nHost: x\r\n" + first + "X-Forwarded-Proto: https\r\nX-Forwarded-For: " + c.told + "\r\n\r\n")
+			if !strings.HasSuffix(answer, "\r\n\r\n"+c.want) {
+				t.Errorf("trusting %q and told %q after %q: got %q, want %q", c.trusted, c.told, first, answer, c.want)
+			}
 		}
 	}
 }
