@@ -39,11 +39,12 @@ func Connect(name, kubeconfig, kubeContext string) (*Cluster, error) {
 	if kubeconfig == "" {
 		settings, err = rest.InClusterConfig()
 	} else {
-		rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}
-		settings, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: kubeContext}).ClientConfig()
+		settings, err = readKubeconfig(kubeconfig, kubeContext)
 	}
-	if err != nil {
-		return nil, refusal.Invalid.Errorf("Cannot set up kubernetes.%s: %w. Point its kubeconfig at a readable file.", name, err)
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, refusal.Invalid.Errorf("Cannot set up kubernetes.%s: %s is empty or chooses no cluster. Set its current-context, or kubernetes.%[1]s.context.", name, kubeconfig)
+	} else if err != nil {
+		return nil, refusal.Invalid.Errorf("Cannot set up kubernetes.%s: %w. Point its kubeconfig at a file that kubectl can use.", name, err)
 	}
 	settings.Timeout, settings.QPS, settings.Burst = requestTimeout, 100, 200
 	settings.UserAgent, settings.WarningHandler = "muster", rest.NoWarnings{}
@@ -52,6 +53,17 @@ func Connect(name, kubeconfig, kubeContext string) (*Cluster, error) {
 		return nil, refusal.Invalid.Errorf("Cannot set up kubernetes.%s: %w.", name, err)
 	}
 	return &Cluster{name: name, client: client}, nil
+}
+
+// readKubeconfig avoids client-go's deferred loader, which takes the pod's own
+// cluster when the file chooses none.
+func readKubeconfig(path, kubeContext string) (*rest.Config, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: path}
+	file, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.NewNonInteractiveClientConfig(*file, kubeContext, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 }
 
 // metadata is the part of an object's metadata that muster reads.
