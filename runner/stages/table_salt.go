@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/muster-ops/muster/internal/cluster"
+	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/salt"
 	"github.com/muster-ops/muster/internal/task"
 	"github.com/muster-ops/muster/runner"
@@ -59,7 +60,7 @@ func (s *Site) connectSalt() error {
 			if err != nil {
 				return fmt.Errorf("read salt.api.caFile: %w", err)
 			}
-			if api.Roots = x509.NewCertPool(); !api.Roots.AppendCertsFromPEM(certificates) {
+			if api.Roots = x509.NewCertPool(); !api.Roots.AppendCertsFromPEM([]byte(plain.Text(string(certificates)))) {
 				return fmt.Errorf("salt.api.caFile %s holds no PEM certificate", file)
 			}
 		}
