@@ -146,7 +146,7 @@ func TestFileStages(t *testing.T) {
 			stage("node1", "Script", `file: hello.py, args: ["a b", 1.10, "$(id)"]`),
 			stage("node1", "Script", `script: "a=(x y); echo ${a[1]} $1", interpreter: bash -eu, args: [z]`))
 		equal(t, s.Output(t, id, ""), "['a b', '1.10', '$(id)'] ''\ny z\n")
-		fails(t, s, stage("node1", "Script", `script: "#!/bin/sh -e\nfalse\necho on"`), "exit code 1")
+		fails(t, s, stage("node1", "Script", `script: "\n#!/bin/sh -e\nfalse\necho on"`), "exit code 1")
 		writeFile(t, files+"/empty.sh", "", 0o644)
 		fails(t, s, stage("node1", "Script", "file: empty.sh"), "is empty")
 	})

@@ -148,6 +148,17 @@ func TestGresIsCountedByNameAndType(t *testing.T) {
 	}
 }
 
+func TestAJobKeepsItsInterpreterAfterBlankLines(t *testing.T) {
+	for script, want := range map[string]string{
+		"\r\n  #!/bin/bash\r\na=(b)": "#!/bin/bash\na=(b)\n",
+		"\necho '#!'":                "#!/bin/sh\n\necho '#!'\n",
+	} {
+		if got := (Submission{Script: script}).text(); got != want {
+			t.Errorf("%q is sent as %q, want %q", script, got, want)
+		}
+	}
+}
+
 func TestNoJobNameHidesAJob(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		var text string

@@ -63,7 +63,9 @@ func (s Submission) Validate() error {
 // text is the script as Slurm takes it, whatever editor saved it.
 func (s Submission) text() string {
 	script := plain.Text(s.Script)
-	if !strings.HasPrefix(script, "#!") {
+	if trimmed := strings.TrimLeft(script, " \t\n"); strings.HasPrefix(trimmed, "#!") {
+		script = trimmed
+	} else {
 		script = "#!/bin/sh\n" + script
 	}
 	return strings.TrimSuffix(script, "\n") + "\n"

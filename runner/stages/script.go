@@ -53,7 +53,7 @@ func (s *scriptStage) Run(ctx context.Context, step *runner.Step) runner.Outcome
 	} else if err != nil {
 		return runner.Failed(err)
 	}
-	firstLine, _, _ := strings.Cut(text, "\n")
+	firstLine, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	shebang, found := strings.CutPrefix(firstLine, "#!")
 	if !found {
 		shebang = ""
