@@ -190,6 +190,7 @@ func (f fleet) earlyEndIsNoSuccess(t *testing.T) {
 		fmt.Sprintf(play+play+play, "all", "{debug: {}}", "dbs", "{raw: id, delegate_to: stranger}", "webs", "{debug: {}}"): {
 			"web": {"failed", "did not run to its end"}, "db": {"failed", "stranger is not one of this stage's hosts"}},
 		fmt.Sprintf(play, "all", "{no_such_module: {}}"): {"web": {"failed", "no_such_module"}, "db": {"failed", "no_such_module"}},
+		"- hosts: all\n\ttasks: []\n":                    {"web": {"failed", "its end: Syntax Error"}, "db": {"failed", "line 2"}},
 		fmt.Sprintf(play, "wbes", "{debug: {}}"):         {"web": {"failed", "ran no task"}, "db": {"failed", "ran no task"}},
 	} {
 		id := f.StartText(t, f.task(t, playbook, ""))

@@ -213,7 +213,11 @@ func (t *tail) Write(p []byte) (int, error) {
 
 // reason returns Ansible's error message, without the warnings before it.
 func (t *tail) reason() string {
-	return strings.TrimSpace(string(ansibleError.Find(t.text)))
+	return strings.TrimSpace(string(notJSON.ReplaceAll(ansibleError.Find(t.text), nil)))
 }
+
+// notJSON is how older Ansible begins every YAML error. It blames line 1, and
+// would push the real cause out of a summary.
+var notJSON = regexp.MustCompile(`^ERROR! We were unable to read either as JSON nor YAML.*\nJSON: Expecting value: line 1 column 1 .*`)
 
 var ansibleError = regexp.MustCompile(`(?s)(ERROR[!:]|\[ERROR\]|Traceback).*`)
