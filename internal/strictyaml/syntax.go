@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
@@ -55,6 +56,9 @@ func Documents(text string, maxDepth int) ([]yaml.Node, *SyntaxError) {
 		fix = "This line or the one before holds a non-breaking space. Type an ordinary space in its place."
 	case strings.Contains(cause, "mapping values are not allowed"):
 		fix = `Check the indentation, and quote a value that contains ": ".`
+		if key := source.keyWithoutColon(failure.Mark); key > 0 {
+			line, cause, fix = key, "could not find expected ':'", "Put a colon after the key."
+		}
 	case strings.Contains(cause, "comment without preceding whitespace"):
 		fix = "Put a space before the #, or the whole value in quotes."
 	case strings.Contains(cause, "unknown escape"):
@@ -90,6 +94,20 @@ func (l lines) at(number int) string {
 		return ""
 	}
 	return l[number-1]
+}
+
+// keyWithoutColon returns the line of a key that lacks its colon and so ran on
+// to the next key's, which is at colon. It returns 0 if that is not the case.
+func (l lines) keyWithoutColon(colon yaml.Mark) int {
+	key, _, _ := strings.Cut(l.at(colon.Line), ":")
+	above := colon.Line - 1
+	for above > 0 && strings.TrimSpace(l.at(above)) == "" {
+		above--
+	}
+	if utf8.RuneCountInString(key)+1 != colon.Column || strings.Contains(l.at(above), ":") {
+		return 0
+	}
+	return above
 }
 
 // jsonEscapes finds the surrogate pairs of a JSON text. It takes an escaped backslash whole, so as to pass over it.
