@@ -38,6 +38,9 @@ linters:
     staticcheck:
       # Errors that users see are whole sentences, so ST1005 is off.
       checks: [all, -ST1000, -ST1003, -ST1005, -QF1001, -QF1008]
+    modernize:
+      # Short messages and scripts read better with +=.
+      disable: [stringsbuilder]
     nolintlint:
       require-explanation: true
       require-specific: true

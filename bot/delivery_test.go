@@ -221,7 +221,7 @@ func TestThreadIsGivenUpOnlyOnceItsEndIsShownOrADayOld(t *testing.T) {
 		"an end shown":     {store.Run{Status: store.Failed, Finished: time.Now()}, "failed", true},
 		"an old end":       {store.Run{Status: store.Failed, Finished: old}, "", true},
 	} {
-		th := &thread{Thread: store.Thread{Channel: channel, Faults: 100}, run: c.run, shownState: c.shown}
+		th := &thread{Channel: channel, Faults: 100, run: c.run, shownState: c.shown}
 		check(t, o.refused(th, slack.SlackErrorResponse{Err: "edit_window_closed"}))
 		if th.givenUp() != c.want || !th.restUntil.After(time.Now()) {
 			t.Errorf("%s: given up is %v, and it rests until %v", name, th.givenUp(), th.restUntil)

@@ -297,5 +297,5 @@ func (o *outbox) fallback(t *thread) string {
 
 // restart tells the run again from the top, under a new root message.
 func (t *thread) restart() {
-	*t = thread{run: t.run, hopeless: t.hopeless, Thread: store.Thread{Run: t.Run, Channel: t.Channel, MovedFrom: t.MovedFrom, MovedWhy: t.MovedWhy, Faults: t.Faults}}
+	*t = thread{run: t.run, hopeless: t.hopeless, Run: t.Run, Channel: t.Channel, MovedFrom: t.MovedFrom, MovedWhy: t.MovedWhy, Faults: t.Faults}
 }

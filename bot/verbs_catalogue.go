@@ -26,7 +26,7 @@ func (b *Bot) catalogueVerbs() []verb {
 const hostsListed = 2000
 
 func (b *Bot) hosts(ctx context.Context, c command) (message, error) {
-	page, err := b.ops.ListHostBriefs(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Paging: store.Paging{Limit: hostsListed}})
+	page, err := b.ops.ListHostBriefs(ctx, c.caller, ops.HostListRequest{Target: c.word(0), Limit: hostsListed})
 	m := say(count(len(page.Items), "host"))
 	if page.Next != "" {
 		m.footer = "There are more. Name a group to see the rest."
@@ -71,6 +71,6 @@ func (b *Bot) tasks(ctx context.Context, c command) (message, error) {
 }
 
 func (b *Bot) rebuilt(ctx context.Context, c command) (message, error) {
-	result, err := b.ops.HostRebuilt(ctx, c.caller, ops.TrustRequest{Named: ops.Named{Name: c.word(0)}, Fingerprint: c.word(1)})
+	result, err := b.ops.HostRebuilt(ctx, c.caller, ops.TrustRequest{Name: c.word(0), Fingerprint: c.word(1)})
 	return say(escape(result.Summary)), err
 }

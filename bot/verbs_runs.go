@@ -62,7 +62,7 @@ func runLines(runs []store.Run) markup {
 func (b *Bot) runs(ctx context.Context, c command) (message, error) {
 	page, err := b.ops.ListRuns(ctx, c.caller, ops.RunsRequest{
 		Status: strings.ToLower(c.word(0)), Task: c.options["task"], Pool: c.options["pool"], Host: c.options["host"],
-		Paging: store.Paging{Limit: listLength},
+		Limit: listLength,
 	})
 	if len(page.Items) == 0 {
 		return say("There are no such runs."), err
@@ -114,7 +114,7 @@ func (n *news) addHost(board *progress.Board, name string) error {
 }
 
 func (b *Bot) audit(ctx context.Context, c command) (message, error) {
-	page, err := b.ops.Audit(ctx, c.caller, ops.AuditRequest{User: c.options["user"], Host: c.options["host"], Paging: store.Paging{Limit: listLength}})
+	page, err := b.ops.Audit(ctx, c.caller, ops.AuditRequest{User: c.options["user"], Host: c.options["host"], Limit: listLength})
 	if len(page.Items) == 0 {
 		return say("The audit trail has no such entries."), err
 	}

@@ -70,7 +70,7 @@ func (b *Bot) node(ctx context.Context, c command) (message, error) {
 	if c.word(0) == "" {
 		return message{}, refusal.Invalid.Errorf("Say which node. `/muster nodes` lists them.")
 	}
-	n, err := b.ops.Node(ctx, c.caller, ops.NodeRequest{Named: ops.Named{Name: c.word(0)}, OnCluster: c.cluster()})
+	n, err := b.ops.Node(ctx, c.caller, ops.NodeRequest{Name: c.word(0), OnCluster: c.cluster()})
 	var history [][]string
 	for _, run := range n.History {
 		history = append(history, []string{string(markupf("%d", run.ID)), run.Created.UTC().Format("2006-01-02 15:04"), run.Task, string(run.Status)})

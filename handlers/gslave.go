@@ -56,7 +56,7 @@ func gslaveRoutes(r *Router) {
 		})
 	r.gslavePost(post("/task/add", "store a task", api.Admin),
 		func(c fiber.Ctx, caller ops.Caller, t lenient[gslave.Task]) (gslaveOK, error) {
-			_, err := r.Ops.PutTask(c.Context(), caller, ops.TaskRequest{Named: ops.Named{Name: t.value.Name}, Template: t.value.Template, Values: t.value.Values})
+			_, err := r.Ops.PutTask(c.Context(), caller, ops.TaskRequest{Name: t.value.Name, Template: t.value.Template, Values: t.value.Values})
 			return gslaveOK{}, err
 		})
 	// This body is read strictly: a misspelt stopPosition would run every stage.
@@ -69,7 +69,7 @@ func gslaveRoutes(r *Router) {
 		func(c fiber.Ctx, caller ops.Caller, body runBody) (gslaveOK, error) {
 			run, err := r.Ops.StartGslaveRun(c.Context(), caller, ops.RunRequest{
 				Task: body.Name, Template: body.Template, Values: body.Values,
-				StartPosition: body.Start, StopPosition: body.Stop, Once: ops.Once{IdempotencyKey: c.Get("Idempotency-Key")},
+				StartPosition: body.Start, StopPosition: body.Stop, IdempotencyKey: c.Get("Idempotency-Key"),
 			})
 			return gslaveOK{Run: run.ID}, err
 		})

@@ -79,7 +79,7 @@ func TestApprovalThatAFailureMadeMootTakesNoAnswer(t *testing.T) {
 	close(asked)
 	s.waitsWith(id, `Stage "mend" needs an approval`)
 	approve := func(number int) error {
-		return errOf(s.Approve(t.Context(), bob, ops.ApprovalRequest{RunID: ops.RunID{ID: id}, Number: number}))
+		return errOf(s.Approve(t.Context(), bob, ops.ApprovalRequest{ID: id, Number: number}))
 	}
 	wantRefusal(t, approve(1), refusal.Conflict, "not waiting for that approval")
 	must(t, approve(2))

@@ -29,8 +29,8 @@ import (
 // host. The end-to-end tests cover the same engine over real SSH.
 
 var (
-	alice = ops.Caller{Actor: store.Actor{ID: "alice"}, Grants: []store.Grant{{Role: store.Admin}}}
-	bob   = ops.Caller{Actor: store.Actor{ID: "bob"}, Grants: []store.Grant{{Role: store.Admin}}}
+	alice = ops.Caller{ID: "alice", Grants: []store.Grant{{Role: store.Admin}}}
+	bob   = ops.Caller{ID: "bob", Grants: []store.Grant{{Role: store.Admin}}}
 )
 
 // site is a store, an engine that can be restarted, and a record of stage calls.

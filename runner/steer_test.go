@@ -41,11 +41,11 @@ func (s *site) reaches(call string) {
 
 func (s *site) cancel(id int64) {
 	s.t.Helper()
-	must(s.t, errOf(s.Cancel(s.t.Context(), bob, ops.CancelRequest{RunID: ops.RunID{ID: id}})))
+	must(s.t, errOf(s.Cancel(s.t.Context(), bob, ops.CancelRequest{ID: id})))
 }
 
 func (s *site) resolve(id int64, host string, verdict store.Verdict, output string) error {
-	return errOf(s.Resolve(s.t.Context(), bob, ops.ResolveRequest{RunID: ops.RunID{ID: id}, Host: host, Outcome: verdict, Output: output}))
+	return errOf(s.Resolve(s.t.Context(), bob, ops.ResolveRequest{ID: id, Host: host, Outcome: verdict, Output: output}))
 }
 
 func wantRefusal(t *testing.T, err error, kind refusal.Kind, text string) {
@@ -231,7 +231,7 @@ func TestRecordThatACrashLeftBehindItsLogCatchesUp(t *testing.T) {
 func TestApprovals(t *testing.T) {
 	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
 	approve := func(c ops.Caller, id int64, number int) error {
-		return errOf(s.Approve(t.Context(), c, ops.ApprovalRequest{RunID: ops.RunID{ID: id}, Number: number}))
+		return errOf(s.Approve(t.Context(), c, ops.ApprovalRequest{ID: id, Number: number}))
 	}
 	id := s.start(taskOf("approval: true", "a", "b, approval: true"), "n1")
 	s.wantEnd(s.start(taskOf("", "meanwhile"), "n1"), store.Succeeded, "")
@@ -247,7 +247,7 @@ func TestApprovals(t *testing.T) {
 	skipping, err := s.StartRun(t.Context(), alice, ops.RunRequest{Template: taskOf("", "a, approval: true", "b"), Hosts: []string{"n1"}, StartPosition: "b"})
 	must(t, err)
 	s.waitsWith(skipping.ID, "needs an approval")
-	must(t, errOf(s.Reject(t.Context(), bob, ops.ApprovalRequest{RunID: ops.RunID{ID: skipping.ID}})))
+	must(t, errOf(s.Reject(t.Context(), bob, ops.ApprovalRequest{ID: skipping.ID})))
 	s.wantEnd(skipping.ID, store.Cancelled, "approval refused")
 
 	elsewhere := s.start(taskOf("strategy: free", "a, approval: true, hosts: [n1]", "b, hosts: [n2]"), "all")
@@ -280,7 +280,7 @@ func TestPauseHoldsNewRunsAndNextStages(t *testing.T) {
 func TestRequestSentTwiceRunsOnce(t *testing.T) {
 	s := newSite(t, docdbtest.SQLite(t), "n[1-2]")
 	s.failAt("a@n1")
-	request := ops.RunRequest{Template: taskOf("", "a"), Hosts: []string{"n1"}, Once: ops.Once{IdempotencyKey: "k"}}
+	request := ops.RunRequest{Template: taskOf("", "a"), Hosts: []string{"n1"}, IdempotencyKey: "k"}
 	for range 2 {
 		run, err := s.StartRun(t.Context(), alice, request)
 		must(t, err)
@@ -306,7 +306,7 @@ func TestOutputIsMaskedAndBounded(t *testing.T) {
 		return runner.Failedf("refused hunter2-hunter2")
 	})
 	run := s.ended(s.start(taskOf("", "a, secrets: [key]"), "n1"))
-	events, err := s.Events(t.Context(), alice, ops.EventsRequest{RunID: ops.RunID{ID: run.ID}})
+	events, err := s.Events(t.Context(), alice, ops.EventsRequest{ID: run.ID})
 	must(t, err)
 	var output strings.Builder
 	for event, err := range events {

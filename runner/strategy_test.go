@@ -68,7 +68,7 @@ func TestUnknownHostsSpendTheBudgetUntilTheyAreSettled(t *testing.T) {
 	// The approval keeps n3 from starting before the others have ended.
 	id := s.start(taskOf("strategy: free\nfailureBudget: 1", "a, hosts: [n1]", "b, hosts: [n2]", "c, hosts: [n3], approval: true"), "all")
 	s.until("n1 has failed and n2 is unknown", func() bool { counts := s.run(id).Counts; return counts.Failed == 1 && counts.Unknown == 1 })
-	must(t, errOf(s.Approve(t.Context(), bob, ops.ApprovalRequest{RunID: ops.RunID{ID: id}})))
+	must(t, errOf(s.Approve(t.Context(), bob, ops.ApprovalRequest{ID: id})))
 	s.until("the run has taken in the approval", func() bool { run := s.run(id); return run.Owner == "" && run.Heard == run.Asked })
 	s.wantCalls("a@n1 b@n2")
 	must(t, s.resolve(id, "n2", store.VerdictSucceeded, ""))

@@ -57,7 +57,7 @@ func (c cluster) scaleUpDying(t *testing.T) (run int64, interrupted []string) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*lab.Patience)
 	defer cancel()
 	run = c.Launch(t, "/api/v1/pools/gpu/scale-up", map[string]int{"count": 1})
-	request, current := ops.EventsRequest{RunID: ops.RunID{ID: run}}, ""
+	request, current := ops.EventsRequest{ID: run}, ""
 	// The log is asked for afresh after each kill: a stream would resume too late for the next stage.
 	for killed := true; killed; {
 		killed = false

@@ -49,7 +49,7 @@ func readHelp(t *testing.T, path ...string) *command {
 func (c *command) check(t *testing.T, line string) error {
 	line = quoted.ReplaceAllString(line, " X")
 	var path []string
-	for _, next := range strings.Fields(strings.TrimPrefix(line, "--local ")) {
+	for next := range strings.FieldsSeq(strings.TrimPrefix(line, "--local ")) {
 		if len(c.verbs) == 0 || !word.MatchString(next) {
 			break
 		}

@@ -43,7 +43,7 @@ func serve(t *testing.T) (get func(path string) []byte) {
 	}()
 	select {
 	case <-ready:
-		t.Cleanup(func() { stop(); <-ended })
+		t.Cleanup(func() { stop(); _ = <-ended })
 	case err := <-ended:
 		stop()
 		t.Fatal(err)

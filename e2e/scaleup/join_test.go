@@ -211,7 +211,7 @@ func TestOrdinaryLoginsWorkThroughSudoAndACommandPrefix(t *testing.T) {
 		{Hostname: "node2", Address: c.Lab.Nodes[1].Address, Groups: []string{"nodes"}},
 	}
 	for i, user := range []string{"bob", "bob", "alice"} {
-		hosts[i].Login = ops.LoginSpec{Username: user, LoginSecrets: store.LoginSecrets{SSHKey: c.Lab.PrivateKey, SudoPassword: "pass-word-1"}}
+		hosts[i].Login = ops.LoginSpec{Username: user, SSHKey: c.Lab.PrivateKey, SudoPassword: "pass-word-1"}
 	}
 	c.Do(t, "POST", "/api/v1/hosts", ops.HostsRequest{Hosts: hosts, SkipFacts: true}).WantOK(t)
 

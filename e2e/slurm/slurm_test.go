@@ -43,7 +43,7 @@ func plain(*lab.Lab) string { return "clusters: {main: {controller: ctl}}\n" + p
 // as returns the header of a new operator's token with that Unix account.
 func (c cluster) as(t *testing.T, unixUser string) []string {
 	t.Helper()
-	request := ops.TokenRequest{Name: "for-" + unixUser, Grant: store.Grant{Role: store.Operator}, UnixUser: unixUser}
+	request := ops.TokenRequest{Name: "for-" + unixUser, Role: store.Operator, UnixUser: unixUser}
 	return []string{"Authorization", "Bearer " + site.Decode[ops.NewToken](t, c.Do(t, "POST", "/api/v1/tokens", request)).Text}
 }
 
@@ -78,8 +78,7 @@ func TestJobsRunAsTheCallerThroughSlurmrestdAndSbatch(t *testing.T) {
 			alice := c.as(t, "alice")
 
 			for via, first := range map[string]string{"slurmrestd": "", "sbatch": "\ufeff#!/bin/sh\r\n#SBATCH --job-name=ignored\r\n"} {
-				request := ops.SubmitRequest{}
-				request.Script = first + `echo "$(id -un) $PWD ${SLURM_TIME_FORMAT-clean}" >/shared/` + via + "\r\n"
+				request := ops.SubmitRequest{Script: first + `echo "$(id -un) $PWD ${SLURM_TIME_FORMAT-clean}" >/shared/` + via + "\r\n"}
 				request.Name, request.Dir, request.Minutes, request.Nodes, request.CPUs, request.MemoryMB = "it's "+via, "/tmp", 5, 1, 2, 100
 				once := append([]string{"Idempotency-Key", via}, alice...)
 				job := site.Decode[ops.Submitted](t, c.Do(t, "POST", jobsPath, request, once...))

@@ -40,7 +40,7 @@ func (s *console) home(v *visit) error {
 		return err
 	}
 	page := homePage{Overview: overview}
-	recent, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Paging: store.Paging{Limit: 30}})
+	recent, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Limit: 30})
 	for _, run := range recent.Items {
 		if run.Status.Final() && len(page.Recent) < 10 {
 			page.Recent = append(page.Recent, run)

@@ -58,7 +58,7 @@ func (s *console) showTask(v *visit, page taskPage) (err error) {
 	if page.TaskDetail, err = s.Ops.GetTask(v.ctx, v.caller, ops.Named{Name: v.param("name")}); err != nil {
 		return err
 	}
-	runs, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Task: page.Name, Paging: store.Paging{Limit: 10}})
+	runs, err := s.Ops.ListRuns(v.ctx, v.caller, ops.RunsRequest{Task: page.Name, Limit: 10})
 	page.Runs = runs.Items
 	return s.show[taskPage](v, "task", page.Name)(page, err)
 }
@@ -101,7 +101,7 @@ type editorPage struct {
 func (p editorPage) Lines() int { return strings.Count(p.Template, "\n") + 1 }
 
 func (s *console) editor(v *visit) error {
-	page := editorPage{TaskRequest: ops.TaskRequest{Template: starterTask}}
+	page := editorPage{Template: starterTask}
 	if name := v.c.Query("name"); name != "" {
 		found, err := s.Ops.GetTask(v.ctx, v.caller, ops.Named{Name: name})
 		if err != nil {
@@ -123,8 +123,8 @@ func (v *visit) draft() *editorPage {
 	// Browsers send every line end as CRLF.
 	template, values := plain.Text(v.form.Get("template")), plain.Text(v.form.Get("values"))
 	return &editorPage{
-		TaskRequest: ops.TaskRequest{Named: ops.Named{Name: strings.TrimSpace(v.form.Get("name"))}, Template: template, Values: values},
-		Replaces:    v.form.Get("replaces"),
+		Name: strings.TrimSpace(v.form.Get("name")), Template: template, Values: values,
+		Replaces: v.form.Get("replaces"),
 	}
 }
 

@@ -19,7 +19,7 @@ func (s *console) triggerRoutes() {
 		})
 	}
 	s.post("/schedules/:name/run", api.Operator, "run a schedule now", func(v *visit) error {
-		return v.toRun(s.Ops.RunSchedule(v.ctx, v.caller, ops.RunScheduleRequest{Named: ops.Named{Name: v.param("name")}, Once: v.once()}))
+		return v.toRun(s.Ops.RunSchedule(v.ctx, v.caller, ops.RunScheduleRequest{Name: v.param("name"), Once: v.once()}))
 	})
 	s.get("/deliveries", "the webhook deliveries", func(v *visit) error {
 		return s.show[store.Page[store.Delivery]](v, "deliveries", "Deliveries")(s.Ops.ListDeliveries(v.ctx, v.caller, v.paging()))

@@ -62,7 +62,7 @@ func (a *app) credentialCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(cmd.Context(), api.PutCredential, ops.CredentialRequest{Named: ops.Named{Name: args[0]}, LoginSpec: spec},
+			return a.show(cmd.Context(), api.PutCredential, ops.CredentialRequest{Name: args[0], LoginSpec: spec},
 				func(c store.Credential) { a.say("Stored the credential %s.", c.Name) })
 		},
 	}
@@ -84,7 +84,7 @@ func (a *app) secretCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(cmd.Context(), api.PutSecret, ops.SecretRequest{Named: ops.Named{Name: args[0]}, Value: value},
+			return a.show(cmd.Context(), api.PutSecret, ops.SecretRequest{Name: args[0], Value: value},
 				func(s store.Secret) { a.say("Stored the secret %s.", s.Name) })
 		},
 	}

@@ -11,7 +11,7 @@ import (
 func TestOnlyJobsThatSparesWouldStartCallForNodes(t *testing.T) {
 	spare := Entry{Standing: Spare, Record: &slurm.Node{State: slurm.ParseState("FUTURE"), Shape: slurm.Shape{CPUs: 8, MemoryMB: 16000}}}
 	roster := Roster{
-		Pool:    &Pool{Pool: config.Pool{Partition: "main", Features: []string{"gpu", "ib"}, Gres: "gpu:a100:2", Max: 3, Autoscale: &config.Autoscale{PendingJobsPerNode: 5}}},
+		Pool:    &Pool{Partition: "main", Features: []string{"gpu", "ib"}, Gres: "gpu:a100:2", Max: 3, Autoscale: &config.Autoscale{PendingJobsPerNode: 5}},
 		Entries: []Entry{spare, spare, spare, spare},
 	}
 	for name, c := range map[string]struct {

@@ -45,7 +45,7 @@ func (c *Cluster) View(ctx context.Context) (View, error) {
 
 // ViewOf arranges a snapshot that was asked for at the given time.
 func ViewOf(snapshot slurm.Snapshot, taken time.Time) View {
-	v := View{Census: Census{Nodes: snapshot.Nodes, Taken: taken}, jobs: map[string][]slurm.Job{}, reserved: map[string]string{}}
+	v := View{Nodes: snapshot.Nodes, Taken: taken, jobs: map[string][]slurm.Job{}, reserved: map[string]string{}}
 	for _, job := range snapshot.Jobs {
 		if job.Pending() {
 			v.Pending = append(v.Pending, job)

@@ -58,8 +58,10 @@ func TestOnlyHostsWithNoOtherJobArePicked(t *testing.T) {
 }
 
 func TestHardwareCheckPrintsBothNumbers(t *testing.T) {
-	j := Join{Member: &Member{Pool: &Pool{Pool: config.Pool{Expect: config.Hardware{CPUs: 8, MemoryMB: 64000, GPUs: 4}}}}}
-	j.Facts = node.Facts{Hardware: "NodeName=n CPUs=8 RealMemory=63990", GPUs: 3}
+	j := Join{
+		Member: &Member{Pool: &Pool{Expect: config.Hardware{CPUs: 8, MemoryMB: 64000, GPUs: 4}}},
+		Facts:  node.Facts{Hardware: "NodeName=n CPUs=8 RealMemory=63990", GPUs: 3},
+	}
 	const want = "63990 MB of memory where the pool expects 64000, and 3 GPUs where the pool expects 4"
 	if err := j.CheckHardware(); err == nil || !strings.Contains(err.Error(), "has "+want) {
 		t.Errorf("got %v", err)
@@ -67,8 +69,10 @@ func TestHardwareCheckPrintsBothNumbers(t *testing.T) {
 }
 
 func TestNothingIsInstalledBesideASitesOwnSlurm(t *testing.T) {
-	j := Join{Member: &Member{Pool: &Pool{}}}
-	j.Facts = node.Facts{Srun: "/opt/slurm/bin/srun", Slurmd: "/opt/slurm/sbin/slurmd"}
+	j := Join{
+		Member: &Member{Pool: &Pool{}},
+		Facts:  node.Facts{Srun: "/opt/slurm/bin/srun", Slurmd: "/opt/slurm/sbin/slurmd"},
+	}
 	if actions, err := j.Packages(); len(actions) > 0 || err != nil {
 		t.Errorf("with its slurmd: %d actions, %v", len(actions), err)
 	}

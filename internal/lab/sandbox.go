@@ -41,8 +41,7 @@ func Main(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	err := runSandboxed()
-	var exit *exec.ExitError
-	if errors.As(err, &exit) {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		os.Exit(max(exit.ExitCode(), 1))
 	}
 	if err != nil {

@@ -32,7 +32,7 @@ type Proof struct {
 
 // Authenticate returns the caller whom the proof identifies.
 func (o *Ops) Authenticate(ctx context.Context, p Proof) (Caller, error) {
-	caller := Caller{Actor: store.Actor{Via: "api", From: p.From}, Grants: []store.Grant{{Role: store.Admin}}}
+	caller := Caller{Via: "api", From: p.From, Grants: []store.Grant{{Role: store.Admin}}}
 	hash, login := store.HashToken(p.Token), o.config.Login
 	switch {
 	case p.Token == "" && p.Username == "":
@@ -63,7 +63,7 @@ func (o *Ops) Authenticate(ctx context.Context, p Proof) (Caller, error) {
 // grants to them. inGroup says whether they belong to a Slack user group; a
 // look-up that fails must answer false.
 func (o *Ops) SlackCaller(user, channel string, inGroup func(group string) bool) Caller {
-	caller := Caller{Actor: store.Actor{ID: user, Via: "slack", From: channel}, Channel: channel}
+	caller := Caller{ID: user, Via: "slack", From: channel, Channel: channel}
 	for _, access := range o.config.Access {
 		listed := slices.Contains(access.SlackUsers, user)
 		if listed || slices.ContainsFunc(access.SlackGroups, inGroup) {
@@ -78,7 +78,7 @@ func (o *Ops) SlackCaller(user, channel string, inGroup func(group string) bool)
 // as Automation("schedule", "nightly"). It is an operator, on the given host
 // groups or on all, and needs approvals as a person does.
 func Automation(via, name string, groups ...string) Caller {
-	return Caller{Actor: store.Actor{ID: via + ":" + name, Via: via}, Grants: []store.Grant{{Role: store.Operator, Groups: groups}}}
+	return Caller{ID: via + ":" + name, Via: via, Grants: []store.Grant{{Role: store.Operator, Groups: groups}}}
 }
 
 var roleRank = map[store.Role]int{store.Viewer: 1, store.Operator: 2, store.Admin: 3}

@@ -65,10 +65,9 @@ func (o *Ops) ListSchedules(ctx context.Context, c Caller, p store.Paging) (stor
 }
 
 func (o *Ops) viewSchedule(ctx context.Context, s store.Schedule) ScheduleView {
-	view := ScheduleView{Name: s.Spec.Name, FromConfig: s.FromConfig, Paused: s.Paused, Last: s.Skipped, LastRun: s.Run, Next: []time.Time{}, ScheduleSpec: ScheduleSpec{
+	view := ScheduleView{Name: s.Spec.Name, FromConfig: s.FromConfig, Paused: s.Paused, Last: s.Skipped, LastRun: s.Run, Next: []time.Time{},
 		Cron: s.Spec.Cron, Timezone: cmp.Or(s.Spec.Timezone, "UTC"), Task: s.Spec.Task, Inputs: s.Spec.Inputs, Hosts: s.Spec.Hosts,
-		Channel: s.Spec.Channel, MaxLate: s.Spec.Lateness().String(), Overlap: s.Spec.Overlap,
-	}}
+		Channel: s.Spec.Channel, MaxLate: s.Spec.Lateness().String(), Overlap: s.Spec.Overlap}
 	if run, err := o.store.Run(ctx, s.Run); err == nil && view.Last == "" {
 		view.Last = fmt.Sprintf("run %d: %s", run.ID, run.Status)
 	}

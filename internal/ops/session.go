@@ -48,7 +48,7 @@ func (o *Ops) SignIn(ctx context.Context, c Caller, proof Proof) (cookie string,
 // SignInRefused audits a sign-in with a wrong proof, and returns why. It leaves
 // out the name, into whose field people also type passwords.
 func (o *Ops) SignInRefused(ctx context.Context, from string, why error) error {
-	return o.audited(ctx, Caller{Actor: store.Actor{ID: "unknown", Via: "console", From: from}}, act{verb: "console.sign-in"}, why)
+	return o.audited(ctx, Caller{ID: "unknown", Via: "console", From: from}, act{verb: "console.sign-in"}, why)
 }
 
 // SessionProof returns the proof that a cookie stands for.

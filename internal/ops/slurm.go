@@ -274,7 +274,7 @@ func (o *Ops) Node(ctx context.Context, c Caller, r NodeRequest) (NodeDetail, er
 		return NodeDetail{}, noAnswer(on, err)
 	}
 	name := cmp.Or(cluster.NodeName(host), r.Name)
-	detail := NodeDetail{NodeInfo: NodeInfo{Name: name, State: "absent"}, Host: host.Hostname, Member: host.Node, Jobs: []JobInfo{}, History: []store.Run{}}
+	detail := NodeDetail{Name: name, State: "absent", Host: host.Hostname, Member: host.Node, Jobs: []JobInfo{}, History: []store.Run{}}
 	records := map[string]slurm.Node{}
 	for _, node := range now.Nodes {
 		records[node.Name] = node

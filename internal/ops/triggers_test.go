@@ -30,7 +30,7 @@ type triggerRig struct {
 	store *store.Store
 }
 
-var triggerAdmin = ops.Caller{Actor: store.Actor{ID: "ann"}, Grants: []store.Grant{{Role: store.Admin}}}
+var triggerAdmin = ops.Caller{ID: "ann", Grants: []store.Grant{{Role: store.Admin}}}
 
 func newTriggerRig(t testing.TB, db docdb.DB, settings string) triggerRig {
 	r := triggerRig{t: t}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 
@@ -130,7 +131,7 @@ func (p *Pool) authMethods(ctx context.Context, login Login) ([]ssh.AuthMethod, 
 		if err != nil {
 			return nil, fmt.Errorf("the SSH agent that SSH_AUTH_SOCK names gave no keys: %w", err)
 		}
-		signers = append(signers[:len(signers):len(signers)], held...)
+		signers = append(slices.Clip(signers), held...)
 	}
 	var methods []ssh.AuthMethod
 	if len(signers) > 0 {

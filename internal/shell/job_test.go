@@ -52,7 +52,7 @@ func TestSoleJobNamesWhatMustBeLookedUp(t *testing.T) {
 func TestOnlyInertBuiltinsMakeASoleJob(t *testing.T) {
 	builtins, err := exec.Command("bash", "-c", "compgen -b").Output()
 	var accepted []string
-	for _, name := range strings.Fields(string(builtins)) {
+	for name := range strings.FieldsSeq(string(builtins)) {
 		if _, ok := shell.SoleJob(name + " x"); ok {
 			accepted = append(accepted, name)
 		}

@@ -38,7 +38,7 @@ func (d *Document) Decode(node *yaml.Node, path string, into ...any) {
 
 func (d *Document) decode(node *yaml.Node, path string, to reflect.Value) {
 	node = resolve(node)
-	if kept, ok := to.Addr().Interface().(*yaml.Node); ok {
+	if kept, ok := reflect.TypeAssert[*yaml.Node](to.Addr()); ok {
 		*kept = *node
 		return
 	}
@@ -190,7 +190,7 @@ func (d *Document) decodeScalar(node *yaml.Node, path string, to reflect.Value) 
 			return
 		}
 	}
-	if custom, ok := to.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](to.Addr()); ok {
 		if err := custom.UnmarshalText([]byte(text)); err != nil {
 			d.Problems.Addf(node.Line, "%s: %v", path, err)
 		}

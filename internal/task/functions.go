@@ -123,7 +123,7 @@ func (o *output) weigh(value reflect.Value, depth int) error {
 	case reflect.Interface:
 		return o.weigh(value.Elem(), depth)
 	case reflect.Struct:
-		if input, ok := value.Interface().(withheld); ok {
+		if input, ok := reflect.TypeAssert[withheld](value); ok {
 			return input.refuse()
 		}
 	case reflect.String:

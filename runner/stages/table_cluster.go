@@ -44,7 +44,7 @@ func clusterKinds(site *Site) []task.Kind {
 		{Mode: "Slurm", Type: "Confirm", New: func() task.Action {
 			return &confirmNode{step("confirm that the node is in service")}
 		}},
-		{Mode: "Slurm", Type: "Drain", New: func() task.Action { return &slurmDrain{onNode: onNode{site: site}} }},
+		{Mode: "Slurm", Type: "Drain", New: func() task.Action { return &slurmDrain{site: site} }},
 		{Mode: "Slurm", Type: "Resume", New: func() task.Action { return &slurmResume{onNode{site: site}} }},
 		{Mode: "Slurm", Type: "Submit", New: func() task.Action { return &slurmSubmit{site: site} }},
 	}

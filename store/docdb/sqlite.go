@@ -115,7 +115,7 @@ func openReaders(ctx context.Context, dataDir string) (db *sqliteDB, version int
 	if err != nil {
 		return nil, 0, err
 	}
-	db = &sqliteDB{readers: readers, sqliteReader: sqliteReader{path: path, statements: &statements{on: readers}}}
+	db = &sqliteDB{readers: readers, path: path, statements: &statements{on: readers}}
 	err = db.explain(readers.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version))
 	if err == nil && version > layoutVersion {
 		err = refusal.Conflict.Errorf("%s was written by a newer muster (table layout %d; this one knows %d). Nothing was changed. Upgrade muster.", path, version, layoutVersion)

@@ -65,7 +65,7 @@ func Start(t testing.TB) *Cluster {
 		if err = lab.Listening(address); err != nil {
 			return err
 		}
-		if c.client, err = rest.HTTPClientFor(&rest.Config{Host: c.url, BearerToken: admin, TLSClientConfig: rest.TLSClientConfig{CAFile: trusted}}); err == nil {
+		if c.client, err = rest.HTTPClientFor(&rest.Config{Host: c.url, BearerToken: admin, CAFile: trusted}); err == nil {
 			_, err = c.Try("GET", "/readyz", "")
 		}
 		return err

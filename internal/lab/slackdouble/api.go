@@ -214,7 +214,7 @@ func (s *Slack) startUpload(args url.Values) answer {
 		return refuse("invalid_arguments")
 	}
 	id := s.nextID("F")
-	s.uploads[id] = &upload{File: File{Name: args.Get("filename")}, length: length}
+	s.uploads[id] = &upload{Name: args.Get("filename"), length: length}
 	return answer{FileID: id, UploadURL: s.url + "/upload/" + id}
 }
 
