@@ -43,7 +43,12 @@ func serve(t *testing.T) (get func(path string) []byte) {
 	}()
 	select {
 	case <-ready:
-		t.Cleanup(func() { stop(); _ = <-ended })
+		t.Cleanup(func() {
+			stop()
+			if err := <-ended; err != nil {
+				t.Errorf("the server did not stop cleanly: %v", err)
+			}
+		})
 	case err := <-ended:
 		stop()
 		t.Fatal(err)
