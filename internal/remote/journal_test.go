@@ -269,6 +269,20 @@ func TestJournal(t *testing.T) {
 		s.host.Exec(t, `pgrep -fx 'sleep 4004' && ! pgrep -fx 'sleep 4005'`)
 	})
 
+	subtest("stop finds descendants whatever the host's grep does", func(t *testing.T) {
+		s := s.another(t, "odd-grep", "SetEnv PATH=/root/bin:/usr/bin:/bin")
+		j := open(t, s.connect(t, "root"), 1, "")
+		for id, grep := range map[string]string{
+			"coloured": `exec /bin/grep --color=always "$@"`, // as GREP_OPTIONS makes an older one
+			"failing":  `exit 2`,
+		} {
+			s.host.Exec(t, `mkdir -p /root/bin; printf '#!/bin/sh\n%s\n' '`+grep+`' >/root/bin/grep; chmod +x /root/bin/grep`)
+			begin(t, j, id, script(`timeout 5000 sh -c 'echo up; sleep 4015'; echo after`)).waitFor(t, "up")
+			must(t, j.Stop(t.Context(), id))
+			s.host.Exec(t, `! pgrep -fx 'sleep 4015'`)
+		}
+	})
+
 	subtest("only a step that ended before the stop counts as a success", func(t *testing.T) {
 		j := open(t, s.connect(t, "root"), 1, "")
 		wantStepAs(t, j, "done", script("true"), "", 0)

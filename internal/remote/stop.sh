@@ -29,9 +29,13 @@ _m_survivors() {
 }
 
 # Prints the folder in /proc of each process whose status may hold one of the numbers.
+# grep exits with 2 both when a process has just ended and when it cannot do the
+# job, so it is believed only if it finds this shell too.
 _m_mentioning() {
-	_m_a=$(LC_ALL=C grep -lswF "$(printf '%s\n' "$@")" /proc/[0-9]*/stat) || [ $? -le 2 ] || _m_a=$(echo /proc/[0-9]*)
-	for _m_b in $_m_a; do echo "${_m_b%/stat}"; done
+	_m_a=$(LC_ALL=C grep -lswF $(printf ' -e %s' $* $$) /proc/[0-9]*/stat) || [ $? -le 2 ] || _m_a=
+	set -- $_m_a
+	case " $* " in *" /proc/$$/stat "*) ;; *) set -- /proc/[0-9]* ;; esac
+	for _m_b; do echo "${_m_b%/stat}"; done
 }
 
 # Sends signal $1 once to each group but $3, and waits $2 rounds for all to end.
