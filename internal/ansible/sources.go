@@ -2,6 +2,7 @@ package ansible
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 
@@ -20,6 +21,9 @@ func Sources(folder fs.FS) (listing []byte, err error) {
 			return nil
 		}
 		content, err := fs.ReadFile(folder, name)
+		if errors.Is(err, fs.ErrPermission) {
+			return nil // Ansible runs as the same user, and says so if it needs the file
+		}
 		listing = fmt.Appendf(listing, "%x %q\n", sha256.Sum256(content), name)
 		return err
 	}, doublestar.WithFilesOnly(), doublestar.WithNoHidden(), doublestar.WithNoFollow())

@@ -1,9 +1,21 @@
 package ansible
 
 import (
+	"io/fs"
 	"testing"
 	"testing/fstest"
 )
+
+// private is a folder whose files may be listed but not read.
+type private struct{ fstest.MapFS }
+
+func (private) ReadFile(string) ([]byte, error) { return nil, fs.ErrPermission }
+
+func TestAFileThatAnsibleCannotReadEitherStopsNoPlaybook(t *testing.T) {
+	if _, err := Sources(private{fstest.MapFS{"group_vars/other/vault.yml": {}}}); err != nil {
+		t.Error(err)
+	}
+}
 
 func TestSourcesChangeOnlyWithWhatPeopleWrite(t *testing.T) {
 	for name, counts := range map[string]bool{
