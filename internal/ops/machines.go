@@ -10,8 +10,8 @@ import (
 
 	"github.com/muster-ops/muster/internal/cluster"
 	"github.com/muster-ops/muster/internal/hostlist"
-	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/internal/strictyaml"
 	"github.com/muster-ops/muster/store"
 )
 
@@ -83,11 +83,11 @@ func (o *Ops) errand(ctx context.Context, pool *cluster.Pool, name string, ord *
 type taskYAML struct{ root *yaml.Node }
 
 func readTask(text string) (taskYAML, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(plain.Text(text)), &document); err != nil || len(document.Content) == 0 {
-		return taskYAML{}, refusal.Invalid.Errorf("The task is not YAML: %v", err)
+	doc, err := strictyaml.Parse(text)
+	if err != nil {
+		return taskYAML{}, err
 	}
-	return taskYAML{document.Content[0]}, nil
+	return taskYAML{doc.Root}, doc.Problems.Err()
 }
 
 func editTask(text string, edit func(taskYAML) error) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-ops/muster/internal/plain"
 	"github.com/muster-ops/muster/internal/refusal"
 	"github.com/muster-ops/muster/internal/shell"
+	"github.com/muster-ops/muster/internal/strictyaml"
 )
 
 // DropInFile holds the settings that muster gives a minion. Salt reads that
@@ -129,11 +130,22 @@ func (c *minionConfig) merge(ctx context.Context, run NodeFunc, globs ...string)
 // parse reads names and contents in turn, each ended by a zero byte.
 func (c *minionConfig) parse(files string) error {
 	for parts := strings.Split(files, "\x00"); len(parts) >= 2; parts = parts[2:] {
-		if err := yaml.Unmarshal([]byte(parts[1]), c); err != nil {
+		if err := c.read(parts[1]); err != nil {
 			return refusal.Invalid.Errorf("The minion config %q on this host cannot be read (%s). Correct it under /etc/salt.", excerpt(parts[0]), excerpt(err.Error()))
 		}
 	}
 	return nil
+}
+
+func (c *minionConfig) read(text string) error {
+	documents, bad := strictyaml.Documents(plain.Text(text), strictyaml.MaxDepth)
+	switch {
+	case bad != nil:
+		return fmt.Errorf("line %d: %s", bad.Line, bad.Cause)
+	case len(documents) == 0:
+		return nil
+	}
+	return documents[0].Decode(c)
 }
 
 // Serves reports whether this is already a minion of the master that has this

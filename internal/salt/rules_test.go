@@ -130,6 +130,7 @@ func TestMinionConfigIsReadHoweverItWasSaved(t *testing.T) {
 	for _, text := range []string{
 		"master: m\nid: 007\nmaster_port: 14506\n",
 		"\ufeffmaster: m  \r\nid: '007'\r\nmaster_port: \"14506\"\r\n",
+		"master: 'm'#old\nid: 007\nmaster_port: 14506\nargs: [-f, -]",
 		"# note\nmaster:\n  - m\nid: 007\nmaster_port: 14506\ngrains: {a: [1]}",
 	} {
 		var c minionConfig

@@ -53,9 +53,8 @@ func Parse(text string) (*Document, error) {
 	if len(text) > MaxBytes {
 		return nil, refusal.TooLarge.Errorf("The file has %d bytes, and the limit is %d. Split it, or move large content to a file of its own.", len(text), MaxBytes)
 	}
-	text = joinSurrogates(plain.Text(text))
+	nodes, text, bad := load(joinSurrogates(plain.Text(text)), MaxDepth)
 	doc := &Document{lines: strings.Split(text, "\n"), keysAt: map[string][]string{}}
-	nodes, bad := Documents(text, MaxDepth)
 	if bad != nil {
 		doc.Problems.Addf(bad.Line, "This is not valid YAML (%s). %s", bad.Cause, bad.Fix)
 		return nil, doc.Problems.Err()

@@ -77,6 +77,21 @@ func TestValuesMeanWhatWasTyped(t *testing.T) {
 	}
 }
 
+func TestWhatOnlyYAML11AllowsIsRead(t *testing.T) {
+	for text, want := range map[string]settings{
+		"# 节点\ntags: [é, -, '-]', a-,-]":                          {Tags: []string{"é", "-", "-]", "a-", "-"}},
+		"extra: {file: -}":                                        {Extra: map[string]any{"file": "-"}},
+		"name: 'a'#old\ntags: [b]#new":                            {Name: "a", Tags: []string{"b"}},
+		"name: |-#why\n  '#a'#b":                                  {Name: "'#a'#b"},
+		"logins:\n     a: {\n\"user\": b,\n port: 22\n}\nname: c": {Logins: map[string]*login{"a": {"b", 22}}, Name: "c"},
+	} {
+		wantSettings(t, text, want)
+	}
+	if err := Unmarshal("tags: [-, ! a]", &settings{}); err == nil || !strings.Contains(err.Error(), "leading !") {
+		t.Errorf("a mistake after a lone dash: %v", err)
+	}
+}
+
 func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
 	windows := "name: |\r\n  grüß\r\n  节点\r\ncount: 2  \r\n\r\n"
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
@@ -163,7 +178,9 @@ func TestSyntaxErrorsGiveAFixAndQuoteNoSecret(t *testing.T) {
 		"name: |\n  hunter2\nuser: a: b":             "line 3: ",
 		"name: hunter2\n  user: a":                   "line 2: ",
 		"count: 1\nlogins\n\n  a: hunter2":           "line 2: This is not valid YAML (could not find expected ':')",
-		"name: 'hunter2'#old":                        "Put a space before the #",
+		"tags: [hunter2,#ops\n]":                     "Put a space before the #",
+		"own: {user: hunter2::}":                     "ends in a colon",
+		"name: |\n  a\nuser: hunter2: b":             "line 3: ",
 		"count: 1\nhunter2\n\nport: 1":               "line 2: ",
 		"name: 'hunter2\n\nport: 1\n":                "line 1: ",
 		"tags: [hunter2\nport: 1":                    "line 1: ",
@@ -199,6 +216,7 @@ func TestPastALimitTheFileIsRefused(t *testing.T) {
 		"nested more than 64": nested(MaxDepth + 1),
 		"more than 64 deep)":  strings.Repeat("- ", 100_000),
 		"more than 64 deep,":  "extra:\n- &a " + nested(MaxDepth / 2)[len("extra: "):] + "\n- " + strings.Repeat("- ", MaxDepth/2) + "*a",
+		"lone - in quotes":    "tags: [" + strings.Repeat("-,", 100_000) + "]",
 		"the limit is":        "name: " + strings.Repeat("x", MaxBytes),
 		"and 50 more":         "tags:\n" + strings.Repeat("-\n", 2*maxShown),
 	} {

@@ -25,16 +25,32 @@ type SyntaxError struct {
 // brackets or indents nest more than maxDepth deep. It follows no alias, so
 // whoever does must bound that walk.
 func Documents(text string, maxDepth int) ([]yaml.Node, *SyntaxError) {
-	var documents []yaml.Node
+	documents, _, bad := load(text, maxDepth)
+	return documents, bad
+}
+
+// load also returns the text to which the nodes' columns refer.
+func load(text string, maxDepth int) (documents []yaml.Node, parsed string, bad *SyntaxError) {
 	limits := loaderlimits.New(loaderlimits.DepthValue(maxDepth))
-	err := yaml.Load([]byte(text), &documents, yaml.WithAllDocuments(), yaml.WithPlugin(limits, anchors{}))
-	if err == nil {
-		return documents, nil
+	for reparsed := 0; ; reparsed += len(text) {
+		err := yaml.Load([]byte(text), &documents, yaml.WithAllDocuments(), yaml.WithPlugin(limits, anchors{}))
+		if err == nil {
+			return documents, text, nil
+		}
+		failure, ok := errors.AsType[*yaml.LoadError](err)
+		if !ok {
+			failure = &yaml.LoadError{Message: err.Error()}
+		}
+		respelled, ok := respell(text, failure)
+		if !ok || reparsed > maxReparsed {
+			return nil, "", explain(failure, text, maxDepth)
+		}
+		text, documents = respelled, nil
 	}
-	failure, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		failure = &yaml.LoadError{Message: err.Error()}
-	}
+}
+
+func explain(failure *yaml.LoadError, text string, maxDepth int) *SyntaxError {
+	_, rest := splitAt(text, failure.Mark)
 	source := lines(strings.Split(strings.TrimRight(text, "\n"), "\n"))
 	line := min(faultyLine(failure, text, source), len(source))
 	cause, fix := failure.Message, "Check the indentation, brackets and quotes here and just above, and quote a value that starts with punctuation."
@@ -61,11 +77,17 @@ func Documents(text string, maxDepth int) ([]yaml.Node, *SyntaxError) {
 		}
 	case strings.Contains(cause, "comment without preceding whitespace"):
 		fix = "Put a space before the #, or the whole value in quotes."
+	case strings.Contains(cause, "cannot start any token") && isLoneDash(rest):
+		fix = "Put a lone - in quotes."
+	case strings.HasPrefix(failure.ContextMsg, "while parsing a flow") && colonAtEnd.MatchString(rest):
+		fix = "Inside brackets, put a value that ends in a colon in quotes."
 	case strings.Contains(cause, "unknown escape"):
 		fix = "Inside double quotes a backslash starts an escape. Use single quotes or a | block."
 	}
-	return nil, &SyntaxError{Line: line, Cause: cause, Fix: fix}
+	return &SyntaxError{Line: line, Cause: cause, Fix: fix}
 }
+
+var colonAtEnd = regexp.MustCompile(`^:[,\]}]`)
 
 // goesOn matches a line after which a list or mapping in brackets is meant to continue.
 var goesOn = regexp.MustCompile(`[\[{,]\s*(#.*)?$`)
