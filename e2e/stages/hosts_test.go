@@ -130,7 +130,15 @@ func TestFactsOfManyHostsAreGatheredInTheBackground(t *testing.T) {
 	l.Nodes[0].WriteFile(t, "/root/.bashrc", "until [ -e /root/go ]; do sleep 1; done", 0o644)
 	id := putHosts(t, s, request).FactsRun
 	l.Nodes[0].Exec(t, "touch /root/go")
-	s.Do(t, http.MethodGet, site.RunPath(id, "/events"), nil).WantOK(t)
+	// The whole run may take longer than one wait is allowed.
+	for done := 500; done < count; done += 500 {
+		lab.Eventually(t, func() error {
+			if run := s.GetRun(t, id); run.Counts.Succeeded < done {
+				return fmt.Errorf("the run is %s with %+v", run.Status, run.Counts)
+			}
+			return nil
+		})
+	}
 	equal(t, s.Await(t, id, store.Succeeded).Counts.Succeeded, count)
 	equal(t, getHost(t, s, fmt.Sprint("n", count-1)).Facts.Status, store.FactsSuccess)
 	t.Logf("muster's peak memory was %d MB", s.PeakMemory(t)>>20)
