@@ -126,7 +126,7 @@ func (db *mongoDB) on(ctx context.Context, name string, needsIndexes bool, opera
 			return ctx.Err()
 		}
 	}
-	return db.queue.run(ctx, name, db.timeout/2, func() error {
+	return db.queue.run(ctx, name, db.timeout, func() error {
 		return db.call(ctx, func(ctx context.Context) error { return operation(ctx, collection) })
 	})
 }
