@@ -11,7 +11,7 @@ import (
 
 // sourceFiles is what people write beside a playbook. It leaves out host_vars
 // and the roles' files, which playbooks themselves often fill as they run.
-const sourceFiles = "{ansible.cfg,group_vars/**,roles/*/{defaults,handlers,meta,tasks,templates,vars}/**}"
+const sourceFiles = "{ansible.cfg,group_vars/**,roles/**/{defaults,handlers,meta,tasks,templates,vars}/**}"
 
 // Sources returns a listing that changes whenever the roles, group variables or
 // settings in a playbook's folder do. Hidden files, such as an editor's, do not count.

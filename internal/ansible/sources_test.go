@@ -19,7 +19,7 @@ func TestAFileThatAnsibleCannotReadEitherStopsNoPlaybook(t *testing.T) {
 
 func TestSourcesChangeOnlyWithWhatPeopleWrite(t *testing.T) {
 	for name, counts := range map[string]bool{
-		"ansible.cfg": true, "group_vars/all.yml": true, "group_vars/gpu/vault.yml": true, "roles/a/tasks/main.yml": true, "roles/a/templates/etc/motd.j2": true,
+		"ansible.cfg": true, "group_vars/all.yml": true, "group_vars/gpu/vault.yml": true, "roles/a/tasks/main.yml": true, "roles/a/b/tasks/main.yml": true, "roles/a/templates/etc/motd.j2": true,
 		"roles/a/tasks/.main.yml.swp": false, "roles/a/files/munge.key": false, "host_vars/web.yml": false, "other.yml": false,
 	} {
 		before, err := Sources(fstest.MapFS{name: {Data: []byte("a")}})
