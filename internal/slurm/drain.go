@@ -149,7 +149,14 @@ func (c *Cluster) heldBy(ctx context.Context, name, owner string) (*Node, error)
 }
 
 func (c *Cluster) resume(ctx context.Context, node *Node) error {
-	return c.update(ctx, node, func(n *Node) bool { return !n.State.Has(Drain, Down, Future) }, "State=RESUME")
+	settings := []string{"State=RESUME"}
+	if !node.State.Has(Down, Future, InvalidReg) {
+		// Slurm 24.11 keeps the reason of a node that is or just was busy, and it
+		// cannot be emptied. Ours would make the node look like muster's to
+		// resume when it next goes down.
+		settings = append(settings, "Reason=none")
+	}
+	return c.update(ctx, node, func(n *Node) bool { return !n.State.Has(Drain, Down, Future) }, settings...)
 }
 
 // ForceDown marks a node down, which ends and requeues its jobs. Someone else's reason is kept.

@@ -60,6 +60,13 @@ func (n Node) Held() bool {
 	return ours || n.foreignHold()
 }
 
+// isLeftOver reports whether a reason of muster's has outlived its drain. Slurm
+// 24.11 keeps the reason of a node that is resumed while it runs a job.
+func isLeftOver(reason string, state State) bool {
+	_, ours := ReasonOwner(reason)
+	return ours && state.Understood() && state.Has(Idle, Mixed, Allocated) && !state.Has(Drain, Down, Fail, Future)
+}
+
 const notResponding = "Not responding"
 
 // foreignHold reports whether someone other than muster took the node out of service.
@@ -159,7 +166,7 @@ func parseNodes(text string) []Node {
 			Partitions:    list(values["Partitions"]),
 			SlurmdStarted: moment(values["SlurmdStartTime"]), LastBusy: moment(values["LastBusyTime"]),
 		}
-		if match := reasonPattern.FindStringSubmatch(record); match != nil {
+		if match := reasonPattern.FindStringSubmatch(record); match != nil && !isLeftOver(match[1], node.State) {
 			node.Reason, node.ReasonBy, node.ReasonAt = match[1], match[2], moment(match[3])
 		}
 		nodes = append(nodes, node)

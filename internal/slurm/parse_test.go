@@ -92,6 +92,15 @@ func TestOnlyRecordsWithNoMachineAndNoForeignHoldAreVacant(t *testing.T) {
 	}
 }
 
+func TestOurReasonHoldsOnlyANodeThatIsOutOfService(t *testing.T) {
+	for state, held := range map[string]bool{"MIXED": false, "IDLE+NOT_RESPONDING": false, "MIXED+DRAIN": true, "DOWN": true, "IDLE+NOVEL": true} {
+		nodes := parseNodes("NodeName=n Arch=x86_64\n   State=" + state + " ThreadsPerCore=1\n   Reason=" + Reason("run 3", "scale-down") + " [root@1799408960]\n")
+		if len(nodes) != 1 || nodes[0].Held() != held {
+			t.Errorf("%s: got %+v, want held to be %v", state, nodes, held)
+		}
+	}
+}
+
 func TestUnknownStateBlocksEveryChange(t *testing.T) {
 	cluster := New(func(_ context.Context, script string) (string, error) {
 		if strings.Contains(script, " update ") || strings.Contains(script, " delete ") || strings.Contains(script, " create ") {
