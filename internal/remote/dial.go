@@ -223,7 +223,7 @@ func unreachable(ctx, loginCtx context.Context, target Target, err error) error 
 	case errors.Is(err, syscall.ECONNREFUSED):
 		err, fix = syscall.ECONNREFUSED, "Check that sshd is running and listens on that port"
 	case errors.Is(err, errDropped):
-		fix = "Check that this is sshd's port, and sshd's MaxStartups and log"
+		fix = "Check that this is sshd's port, and sshd's MaxStartups, PerSourcePenalties and log"
 	case errors.Is(err, errDroppedInLogin):
 		fix = "Check the network and sshd's log"
 	}

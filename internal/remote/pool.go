@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/muster-ops/muster/internal/sleep"
 )
 
 // maxAge bounds how long new work is put on one login, so that a revoked
@@ -40,11 +42,12 @@ type Options struct {
 
 // Pool keeps one SSH connection per host. It is safe for concurrent use.
 type Pool struct {
-	options  Options
-	trust    trust
-	keys     keyring
-	gates    gates
-	watchers sync.WaitGroup
+	options   Options
+	trust     trust
+	keys      keyring
+	gates     gates
+	penalties penalties
+	watchers  sync.WaitGroup
 
 	mu      sync.Mutex
 	current map[digest]*link // the link that a target's next user gets
@@ -113,7 +116,15 @@ func (p *Pool) acquire(ctx context.Context, target Target) (*link, error) {
 		}
 		p.release(l)
 	}
+	if pause := p.penalties.pause(id, time.Now()); pause > 0 {
+		if err := sleep.For(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
 	l, err := p.dial(ctx, target, true, func(key ssh.PublicKey) error { return p.trust.admit(ctx, target, key) })
+	if errors.Is(err, ErrLoginRefused) {
+		p.penalties.refused(id, time.Now())
+	}
 	if errors.Is(err, ErrUnreachable) || errors.Is(err, ErrLoginRefused) {
 		turn.failure, turn.failedAt = err, time.Now()
 	}
