@@ -39,7 +39,9 @@ func (h *Host) install(t testing.TB) {
 	machineID := make([]byte, 16)
 	_, _ = rand.Read(machineID) // never fails
 	sshd := slices.Concat(h.options.SSHD, []string{
-		"HostKey /etc/ssh/ssh_host_ed25519_key", "KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp", "",
+		"HostKey /etc/ssh/ssh_host_ed25519_key", "KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp",
+		// Under SkewClock, sessions that make and tidy shared memory of their own race with their children.
+		`SetEnv "FAKETIME_SHARED=/faketime_sem_0 /faketime_shm_0"`, "",
 	})
 	sources := ""
 	if h.mirror != "" {
