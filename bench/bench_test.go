@@ -34,7 +34,7 @@ var (
 	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "listings", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
 	"webhooks", "slash", "queue", "hosts", "tasks", "facts", "big-run", "output", "follow", "backup"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -46,6 +46,7 @@ func TestBench(t *testing.T) {
 		"far-new":     func(t *testing.T) { jobRow(t, *roundTrip, false, oneProgram) },
 		"far-pooled":  func(t *testing.T) { jobRow(t, *roundTrip, true, oneProgram) },
 		"scripts":     func(t *testing.T) { jobRow(t, 0, true, shellScript) },
+		"listings":    func(t *testing.T) { jobRow(t, 0, true, listing) },
 		"one":         oneCommandRow,
 		"many":        manyHostsRow,
 		"large-file":  func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },

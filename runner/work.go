@@ -292,6 +292,9 @@ func (s *Step) capture() error {
 	if strings.Contains(string(s.tail), "\x00") {
 		return fmt.Errorf("the output holds a NUL byte, so it cannot be captured as %s; print text", s.Stage.Capture)
 	}
+	if strings.Contains(string(s.tail), remote.OutputMissing) {
+		return fmt.Errorf("the host could not store all the output, so it cannot be captured as %s; free some space in /tmp", s.Stage.Capture)
+	}
 	if s.tailMasked {
 		return fmt.Errorf("the output holds a stored secret, so it cannot be captured as %s; list the secret in the stage that needs it", s.Stage.Capture)
 	}

@@ -33,6 +33,10 @@ func TestTasks(t *testing.T) {
 		s.Do(t, http.MethodPost, "/api/v1/runs", ops.RunRequest{Task: "words", Inputs: map[string]string{"note": "a", "nose": "b"}}).Want(t, http.StatusBadRequest, "nose")
 	})
 
+	t.Run("output that the host could not store is not captured", func(t *testing.T) {
+		fails(t, s, site.Stage("s", "node3", "rm -r /tmp/.muster-journal.*; seq 1000", "capture: numbers"), "could not store all the output")
+	})
+
 	t.Run("a failed attempt is retried, and a late one is stopped", func(t *testing.T) {
 		succeeds(t, s, site.Stage("s", "node1", `printf x >>tries; [ "$(cat tries)" = xxx ]`, "retries: 5"))
 		equal(t, node.ReadFile(t, "/root/tries"), "xxx")

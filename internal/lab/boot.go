@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"encoding/hex"
@@ -38,10 +39,18 @@ func (h *Host) install(t testing.TB) {
 	hostKey, h.HostKey = NewKey(t)
 	machineID := make([]byte, 16)
 	_, _ = rand.Read(machineID) // never fails
+	// Under SkewClock, sessions that make and tidy shared memory of their own race with their children.
+	env := `"FAKETIME_SHARED=/faketime_sem_0 /faketime_shm_0"`
+	if version := cmp.Or(h.options.Bash, os.Getenv("MUSTER_LAB_BASH")); version != "" {
+		bash, err := os.ReadFile(provide(t, "old_bash", version))
+		must(t, err)
+		h.seed(t, "usr/bin/bash", string(bash), 0o755)
+		// Distributions build bash to read .bashrc under sshd, and conda-forge does not.
+		h.seed(t, "etc/bash.ssh", "unset BASH_ENV; [ ! -r ~/.bashrc ] || . ~/.bashrc\n", 0o644)
+		env += " BASH_ENV=/etc/bash.ssh"
+	}
 	sshd := slices.Concat(h.options.SSHD, []string{
-		"HostKey /etc/ssh/ssh_host_ed25519_key", "KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp",
-		// Under SkewClock, sessions that make and tidy shared memory of their own race with their children.
-		`SetEnv "FAKETIME_SHARED=/faketime_sem_0 /faketime_shm_0"`, "",
+		"HostKey /etc/ssh/ssh_host_ed25519_key", "KbdInteractiveAuthentication no", "Subsystem sftp internal-sftp", "SetEnv " + env, "",
 	})
 	sources := ""
 	if h.mirror != "" {
@@ -63,10 +72,16 @@ func (h *Host) install(t testing.TB) {
 		{"root/.ssh/authorized_keys", h.lab.PublicKey + "\n", 0o600},
 		{"home/alice/.ssh/authorized_keys", h.lab.PublicKey + "\n", 0o600},
 	} {
-		path := filepath.Join(h.dir, "upper", file.path)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		must(t, os.WriteFile(path, []byte(file.text), file.mode))
+		h.seed(t, file.path, file.text, file.mode)
 	}
+}
+
+// seed puts a file on the disk of a host that is off.
+func (h *Host) seed(t testing.TB, path, text string, mode fs.FileMode) {
+	t.Helper()
+	path = filepath.Join(h.dir, "upper", path)
+	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(t, os.WriteFile(path, []byte(text), mode))
 }
 
 // PowerOn boots a host that is off, and waits for its sshd. A host that reboots itself comes back unasked.

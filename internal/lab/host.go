@@ -23,8 +23,12 @@ type HostOptions struct {
 	Release Release
 	Systemd bool     // boot real systemd, with only ssh.service enabled
 	Blank   bool     // no munge, Slurm or python3; apt is pointed at a Mirror
+	Bash    string   // one of OldBashes, in place of the release's own; by default $MUSTER_LAB_BASH
 	SSHD    []string // lines put first in sshd_config, where the first value wins
 }
+
+// OldBashes are the versions that RHEL 8, Ubuntu 20.04, and RHEL 9 and Ubuntu 22.04 have.
+var OldBashes = []string{"4.4", "5.0", "5.1"}
 
 // Host is a machine with its own disk, processes and network. root and alice (uid 4242, no sudo)
 // log in on port 22 with the lab's key.

@@ -4,6 +4,7 @@
 #   provision.sh root SUITE    a Debian tree with Slurm, munge, sshd and systemd installed
 #   provision.sh blank SUITE   a tree with sshd only; its package mirror is in PATH.mirror
 #   provision.sh tool NAME     a program: from PATH, else from Debian or conda-forge
+#   provision.sh old_bash X.Y  that version of bash, from conda-forge
 #
 # Servers are unpacked under $MUSTER_LAB_CACHE only, so the machine never gains a running one.
 set -euo pipefail
@@ -75,7 +76,7 @@ from_debian() {
 }
 
 from_conda() {
-	local prefix=$CACHE/conda-$2
+	local prefix=$CACHE/conda-${2/=/-}
 	[[ -e $prefix.done ]] || command -v micromamba >/dev/null ||
 		die "$1 is not on PATH. Install it, or install micromamba so that conda-forge's $2 can be used"
 	once "$prefix" micromamba create -qy -r "$CACHE/mamba" -p "$prefix" --override-channels -c conda-forge "$2"
@@ -97,7 +98,9 @@ tool() {
 	esac
 }
 
+old_bash() { from_conda bash "bash=$1"; }
+
 case ${1:-} in
-root | blank | tool) "$1" "${2:?name missing}" ;;
-*) die "usage: root SUITE | blank SUITE | tool NAME" ;;
+root | blank | tool | old_bash) "$1" "${2:?name missing}" ;;
+*) die "usage: root SUITE | blank SUITE | tool NAME | old_bash X.Y" ;;
 esac

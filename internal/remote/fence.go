@@ -20,11 +20,8 @@ const (
 
 // Guard returns a guard that trips once the journal has a newer owner or is gone.
 func (j *Journal) Guard() Guard {
-	var folder, nonce string
-	var fence int64
-	_, _ = fmt.Sscan(j.admit, &folder, &nonce, &fence) // it is written in this form
 	// sudo changes HOME, but not the folder in which a command starts.
-	folder = strings.Replace(folder, `"$HOME"`, `"$_m_home"`, 1)
+	folder := strings.Replace(j.folder, `"$HOME"`, `"$_m_home"`, 1)
 	return Guard{Check: "_m_guard\n", Define: fmt.Sprintf(`_m_home=$PWD
 _m_guard() {
 	cat %s.*/owners 2>/dev/null | {
@@ -36,7 +33,7 @@ _m_guard() {
 		[ -n "$_m_ours" ]
 	} || { echo '%s' >&2; exit %d; }
 }
-`, folder, fence, nonce, fencedWord, fencedExit)}
+`, folder, j.fence, j.nonce, fencedWord, fencedExit)}
 }
 
 // Tripped reports whether the guard ended the script, which then changed nothing.

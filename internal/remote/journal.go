@@ -59,10 +59,14 @@ type JournalSpec struct {
 type Journal struct {
 	conn  *Conn
 	token string
-	place string
-	// admit holds the arguments of _m_admit.
-	admit string
+	// place and folder are shell words. The host adds its boot id to folder.
+	place, folder string
+	nonce         string
+	fence         int64
 }
+
+// admit returns the arguments of _m_admit.
+func (j *Journal) admit() string { return fmt.Sprintf("%s %s %d", j.folder, j.nonce, j.fence) }
 
 // OpenJournal creates or resumes a journal, in one round trip on a pooled
 // connection. It may return ErrFenced or, when resuming, ErrJournalLost.
@@ -72,7 +76,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 		if err != nil {
 			return nil, err
 		}
-		if _, err = j.conn.ask(ctx, "_m_resume "+j.admit, "open", io.Discard); err != nil {
+		if _, err = j.conn.ask(ctx, "_m_resume "+j.admit(), "open", io.Discard); err != nil {
 			return nil, err
 		}
 		return j, nil
@@ -95,8 +99,7 @@ func (c *Conn) journal(spec JournalSpec, token string) (*Journal, error) {
 		return nil, fmt.Errorf("%w (unreadable token %.40q)", ErrJournalLost, token)
 	}
 	place := places[parts[1][0]-'0']
-	admit := fmt.Sprintf("%s/%s %s %d", place, folderName(spec.Name), parts[2], spec.Fence)
-	return &Journal{conn: c, token: token, place: place, admit: admit}, nil
+	return &Journal{conn: c, token: token, place: place, folder: place + "/" + folderName(spec.Name), nonce: parts[2], fence: spec.Fence}, nil
 }
 
 func folderName(name string) string { return ".muster-journal." + shortHash(name) }
@@ -137,7 +140,7 @@ func (j *Journal) Exec(ctx context.Context, id string, command Command, output i
 				text, how = line, "inplace"
 			}
 		}
-		return "_m_step " + j.admit + " " + shell.Join(stepFile(id), how, text)
+		return fmt.Sprintf("_m_journal=%s _m_nonce=%s _m_fence=%d _m_step=%s _m_how=%s _m_text=%s", j.folder, j.nonce, j.fence, stepFile(id), how, shell.Quote(text))
 	}, "exit", output)
 	if err != nil {
 		return 0, err
@@ -183,7 +186,7 @@ func (j *Journal) Close() error { return nil }
 // is already gone is no error. The first removal on a connection also deletes
 // the user's journals that have been untouched for 30 days.
 func (j *Journal) Remove(ctx context.Context) error {
-	line := "_m_remove " + j.admit
+	line := "_m_remove " + j.admit()
 	if j.conn.held().swept.CompareAndSwap(false, true) {
 		line += fmt.Sprintf("; _m_sweep %s %d", j.place, staleDays)
 	}

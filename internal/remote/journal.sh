@@ -38,13 +38,7 @@ _m_boot=$_m_boot.$_m_start
 # Sets _m_dir to journal $1 if it is the folder named $2 and no fence above $3
 # has been raised. Otherwise reports why not, and fails.
 _m_admit() {
-	_m_dir=$1.$_m_boot
-	[ -O "$_m_dir" ] && { read -r _m_a && ! read -r _m_b; } <"$_m_dir/owners" && [ "$_m_a" = "$3 $2" ] || _m_judge "$@"
-}
-
-# Is _m_admit for a caller who is not the journal's one and only owner.
-_m_judge() {
-	_m_first= _m_fenced=
+	_m_dir=$1.$_m_boot _m_first= _m_fenced=
 	[ -O "$_m_dir" ] && while read -r _m_a _m_b; do
 		_m_first=${_m_first:-$_m_b}
 		[ "$_m_a" -le "$3" ] || _m_fenced=1

@@ -40,7 +40,7 @@ func TestStepsMeanWhatTheyMeanUnderSSH(t *testing.T) {
 		s.host.AddUser(t, lab.User{Name: "u" + shell, Shell: login, Sudo: lab.SudoWithoutPassword, NoBash: variant == "alone"})
 		s.host.Exec(t, `cd /home/$1; for f in .bashrc .zshenv .cshrc; do echo 'echo Welcome; sh -c "echo motd >&2"' >$f; done`, "u"+shell)
 		if variant == "4" { // which takes the path of older versions
-			s.host.Exec(t, `echo BASH_VERSION=4.4 >>/home/$1/.bashrc`, "u"+shell)
+			s.host.Exec(t, `echo BASH_VERSION=4.2 >>/home/$1/.bashrc`, "u"+shell)
 		}
 		t.Run(shell, func(t *testing.T) {
 			t.Parallel()
@@ -328,7 +328,7 @@ func TestJournal(t *testing.T) {
 		conn := s.connect(t, "alice")
 		j := open(t, conn, 1, "")
 		wantStep(t, j, script("pwd"), "/\n", 0)
-		wantStep(t, j, script("cat /dev/zero >/tmp/fill 2>&-; seq 5000; exit 3"), "\n[muster: the temporary folder of the host is full, so output may be missing]\n", 3)
+		wantStep(t, j, script("cat /dev/zero >/tmp/fill 2>&-; seq 5000; exit 3"), "\n[muster: the temporary folder of the host is full or was emptied, so output may be missing]\n", 3)
 		_, err := j.Exec(t.Context(), "s", script("echo ran >>/var/tmp/marker"), io.Discard)
 		wantError(t, err, nil, "full")
 		other, err := conn.OpenJournal(t.Context(), remote.JournalSpec{Name: "other"})

@@ -17,7 +17,7 @@ import (
 // Exec gives exit code 0 only for a step that had succeeded by itself. Every
 // error but ErrFenced wraps ErrUnconfirmed.
 func (j *Journal) Stop(ctx context.Context, id string) error {
-	return j.conn.stop(ctx, "_m_stop "+j.admit+" "+stepFile(id), false)
+	return j.conn.stop(ctx, "_m_stop "+j.admit()+" "+stepFile(id), false)
 }
 
 // Kill is Stop for process groups that the caller started through Run and

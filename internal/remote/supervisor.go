@@ -18,6 +18,9 @@ const (
 	TailBytes = 64 << 10
 )
 
+// OutputMissing is the line that ends a step's output if the host could not store it all.
+const OutputMissing = "[muster: the temporary folder of the host is full or was emptied, so output may be missing]"
+
 var (
 	//go:embed journal.sh
 	journalScript string
@@ -62,14 +65,14 @@ func (c *Conn) startSupervisor(ctx context.Context) (*supervisor, error) {
 	return &supervisor{session: s, reports: newReportReader(s, marker), boot: load(marker.sayFunction() + supervisorText())}, nil
 }
 
-// supervisorText is all that a supervisor runs. Only bash 5 with /proc gets to
-// parse quickScript, whose process substitution 5.0 lacks when it stands in for sh.
+// supervisorText is all that a supervisor runs. Only bash 4.4 or later with /proc gets
+// to parse quickScript, whose process substitution is off before 5.1 when bash stands in for sh.
 var supervisorText = sync.OnceValue(func() string {
-	return findShells + fmt.Sprintf("_m_head=%d _m_tail=%d\n", HeadBytes, TailBytes) + compact(journalScript+supervisorScript) +
+	return findShells + fmt.Sprintf("_m_head=%d _m_tail=%d _m_missing=%s\n", HeadBytes, TailBytes, shell.Quote(OutputMissing)) + compact(journalScript+supervisorScript) +
 		`_m_say ready
-case $BASH_VERSION:$SHELLOPTS in :* | [234].* | 5.0.*posix*) ;; *) [ ! /proc/$$/fd/0 -ef /dev/fd/0 ] || eval ` + shell.Quote(compact(quickScript)) + ` ;; esac
+case $BASH_VERSION:$SHELLOPTS in :* | [23].* | 4.[0-3].* | 4.*posix* | 5.0.*posix*) ;; *) [ ! /proc/$$/fd/0 -ef /dev/fd/0 ] || eval ` + shell.Quote(compact(quickScript)) + ` ;; esac
 _m_say "$_m_offer"
-while _m_read; do eval "$_m_line"; done`
+_m_serve`
 })
 
 // ask has a supervisor evaluate line, and returns what follows the word want in

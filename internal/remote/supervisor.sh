@@ -45,13 +45,18 @@ _m_sweep() {
 	done
 }
 
-# Runs text $6 as step $4 unless that has a mark, and reports its output and
-# exit code. $5 is "sudo", "inplace" or empty. Never call this from a
-# condition: that would switch off "set -e" in the step.
-_m_step() {
-	_m_admit "$1" "$2" "$3" || return
-	_m_at=$_m_dir/$4 _m_have=0
-	if _m_claim "shell $_m_self $5"; then _m_run "$6" "$5"; else _m_attach; fi
+# Evaluates requests. One that sets _m_step asks to run _m_text as that step,
+# unless it has a mark, and to report its output and exit code. _m_journal,
+# _m_nonce and _m_fence are then for _m_admit, and _m_how is "sudo", "inplace" or
+# empty. Never start a step from a condition: that would switch off its "set -e".
+_m_serve() {
+	while _m_read; do
+		_m_step=
+		eval "$_m_line"
+		[ -n "$_m_step" ] && _m_admit "$_m_journal" "$_m_nonce" "$_m_fence" || continue
+		_m_at=$_m_dir/$_m_step _m_have=0
+		if _m_claim "shell $_m_self $_m_how"; then _m_run "$_m_text"; else _m_attach; fi
+	done
 }
 
 # Runs text $1 in a process group of its own. It writes to a pipe, as it would
@@ -85,7 +90,8 @@ _m_await() {
 _m_collect() {
 	_m_stat "$_m_pid"
 	echo "$_m_leader $_m_pid $_m_start $_m_session" >>"$_m_at.mark"
-	true >>"$_m_at.out"
+	_m_rest=$_m_at.tail
+	true >>"$_m_at.out" || _m_rest=/dev/null # the step has deleted its journal
 	_m_blocks=$((_m_head / 512))
 	[ -z "$BASH_VERSION" ] || shopt -qo posix || _m_blocks=$((_m_head / 1024))
 	(
@@ -93,7 +99,7 @@ _m_collect() {
 		ulimit -f $_m_blocks
 		tee -a "$_m_at.out" <&4 &
 		echo "tee $!" >>"$_m_at.mark"
-	) | tail -c "+$((_m_head + 1 - _m_have))" | tail -c "$((_m_tail + 1))" >"$_m_at.tail" &
+	) | tail -c "+$((_m_head + 1 - _m_have))" | tail -c "$((_m_tail + 1))" >"$_m_rest" &
 	_m_collector=$!
 	exec 5<"$_m_at.out"
 	(trap exit TERM; _m_follow) &
@@ -146,7 +152,7 @@ _m_attach() {
 _m_finish() {
 	cat <&5
 	exec 5<&-
-	[ -z "$_m_full" ] || printf '\n[muster: the temporary folder of the host is full, so output may be missing]\n'
+	[ -z "$_m_full" ] && [ -e "$_m_at.mark" ] || printf '\n%s\n' "$_m_missing"
 	if [ -s "$_m_at.tail" ]; then
 		_m_say tail
 		cat "$_m_at.tail"
