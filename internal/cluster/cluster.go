@@ -46,10 +46,8 @@ type Cluster struct {
 	*slurm.Cluster
 	Name     string
 	Settings config.Cluster
-	// Shell runs scripts where Slurm's commands run. It passes no standard input.
-	Shell node.Host
-	site  Site
-	ports ports
+	site     Site
+	ports    ports
 }
 
 // Cluster returns the cluster of that name without connecting to it.
@@ -58,9 +56,11 @@ func (s Site) Cluster(name string) (*Cluster, error) {
 	if !found {
 		return nil, notConfigured("cluster", name, slices.Sorted(maps.Keys(s.Config.Clusters)))
 	}
-	c := &Cluster{Name: name, Settings: settings, Shell: s.controllerShell(settings), site: s}
-	c.Cluster = slurm.New(func(ctx context.Context, script string) (string, error) { return c.Shell(ctx, script, "") })
-	c.ports = newPorts(c.Shell)
+	run := controllerRunner(settings, s.Fleet.Call)
+	c := &Cluster{
+		Cluster: slurm.New(run, controllerRunner(settings, s.Fleet.Run)), Name: name, Settings: settings, site: s,
+		ports: newPorts(func(ctx context.Context, script, _ string) (string, error) { return run(ctx, script) }),
+	}
 	if s.Known != nil {
 		first, _ := s.Known.byName.LoadOrStore(name, c)
 		return first.(*Cluster), nil
@@ -75,8 +75,9 @@ func notConfigured(kind, name string, known []string) error {
 	return refusal.NotFound.Errorf("There is no %s %.80q.%s The %[1]ss are %[4]s.", kind, name, suggest.Hint(name, known), strings.Join(known, ", "))
 }
 
-func (s Site) controllerShell(settings config.Cluster) node.Host {
-	return func(ctx context.Context, script, _ string) (string, error) {
+// controllerRunner runs scripts where Slurm's commands run: locally, or through onHost.
+func controllerRunner(settings config.Cluster, onHost func(context.Context, string, remote.Command) (remote.Output, error)) slurm.Runner {
+	return func(ctx context.Context, script string) (string, error) {
 		if settings.CommandPrefix != "" {
 			// As an argument, for a prefix such as "docker exec" passes no standard input.
 			script = settings.CommandPrefix + " sh -c " + shell.Quote(script)
@@ -85,7 +86,7 @@ func (s Site) controllerShell(settings config.Cluster) node.Host {
 			return runLocally(ctx, script)
 		}
 		command := remote.Command{Script: script, POSIX: true, Sudo: settings.CommandPrefix == ""}
-		out, err := s.Fleet.Run(ctx, settings.Controller, command, nil)
+		out, err := onHost(ctx, settings.Controller, command)
 		if refused := refusal.As(err); refused != nil && refused.Kind == refusal.NotFound {
 			return "", fmt.Errorf("cannot reach the controller: %w Store it with muster host add, or correct the config's controller", err)
 		} else if err != nil {
@@ -113,7 +114,7 @@ func ShellOver(connect func(context.Context) (*remote.Conn, error)) node.Host {
 		if err != nil {
 			return "", err
 		}
-		out, err := conn.Run(ctx, AsRoot(script), strings.NewReader(stdin))
+		out, err := conn.Call(ctx, AsRoot(script), stdin)
 		if err != nil {
 			return "", err
 		}

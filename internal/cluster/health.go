@@ -76,7 +76,7 @@ func (c *Cluster) checkREST(ctx context.Context, settings func() (slurm.Config, 
 
 func (s Site) checkLoginHost(ctx context.Context, host string) (string, error) {
 	// In a login shell, as a user would: that is where a site's own build is on the PATH.
-	out, err := s.Fleet.Run(ctx, host, remote.Command{Script: "sh -lc 'sinfo -h -s' </dev/null", POSIX: true}, nil)
+	out, err := s.Fleet.Run(ctx, host, remote.Command{Script: "sh -lc 'sinfo -h -s' </dev/null", POSIX: true})
 	if err != nil {
 		return "", err
 	}

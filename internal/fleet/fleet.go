@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/muster-ops/muster/internal/refusal"
@@ -65,15 +64,24 @@ func (f *Fleet) Answers(ctx context.Context, name string) (bool, error) {
 	return err == nil, err
 }
 
-// Run runs one command on a stored host, with no lock and no journal. It is for
-// calls to a controller or a master that are safe to repeat.
-func (f *Fleet) Run(ctx context.Context, name string, command remote.Command, stdin io.Reader) (remote.Output, error) {
+// Run is [remote.Conn.Run] on a stored host, with no lock and no journal. It is
+// for commands to a controller or a master.
+func (f *Fleet) Run(ctx context.Context, name string, command remote.Command) (remote.Output, error) {
+	return f.on(ctx, name, func(conn *remote.Conn) (remote.Output, error) { return conn.Run(ctx, command, nil) })
+}
+
+// Call is Run through [remote.Conn.Call], for scripts that are safe to repeat.
+func (f *Fleet) Call(ctx context.Context, name string, command remote.Command) (remote.Output, error) {
+	return f.on(ctx, name, func(conn *remote.Conn) (remote.Output, error) { return conn.Call(ctx, command, "") })
+}
+
+func (f *Fleet) on(ctx context.Context, name string, do func(*remote.Conn) (remote.Output, error)) (remote.Output, error) {
 	conn, err := f.Connect(ctx, name)
 	if err != nil {
 		return remote.Output{}, err
 	}
 	defer conn.Release()
-	return conn.Run(ctx, command, stdin)
+	return do(conn)
 }
 
 // Target returns how to reach a stored host, its secrets in clear.

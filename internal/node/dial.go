@@ -7,6 +7,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+
+	"github.com/muster-ops/muster/internal/shell"
 )
 
 const (
@@ -82,7 +84,7 @@ func (h Host) Glance(ctx context.Context, endpoints ...Endpoint) ([]Reach, error
 }
 
 func (h Host) dial(ctx context.Context, endpoints []Endpoint, seconds string) ([]Reach, error) {
-	out, err := h(ctx, commonScript+dialAll(endpoints, seconds)+"wait\n", "")
+	out, err := h(ctx, shell.Compact(commonScript)+dialAll(endpoints, seconds)+"wait\n", "")
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +92,7 @@ func (h Host) dial(ctx context.Context, endpoints []Endpoint, seconds string) ([
 }
 
 func dialAll(endpoints []Endpoint, seconds string) string {
-	script := dialScript
+	script := shell.Compact(dialScript)
 	for i, e := range endpoints {
 		listen := "0"
 		if e.Listen {

@@ -22,7 +22,7 @@ type File struct {
 // WriteFile replaces a text file atomically and keeps the original.
 func WriteFile(f File) Action {
 	return Action{
-		script:  "printf %s " + shell.Quote(f.Content) + " | " + f.put() + command("mark", f.Path) + reloadAfter(f.Path),
+		script:  f.put("printf", "%s", f.Content) + command("mark", f.Path) + reloadAfter(f.Path),
 		changes: Changes{Files: []string{f.Path}},
 	}
 }
@@ -31,7 +31,7 @@ func WriteFile(f File) Action {
 // standard input and appear in no script or argument list.
 func WriteSecret(f File) Action {
 	return Action{
-		script:  "read -r secret\nhave base64 || die 'base64 is not installed'\nprintf %s \"$secret\" | base64 -d | " + f.put(),
+		script:  f.put("decode"),
 		stdin:   base64.StdEncoding.EncodeToString([]byte(f.Content)) + "\n",
 		changes: Changes{Files: []string{f.Path}},
 	}
@@ -50,8 +50,9 @@ func MakeDirs(owner string, paths ...string) Action {
 	return Action{script: script}
 }
 
-func (f File) put() string {
-	return command("put", f.Path, fmt.Sprintf("%o", f.Mode.Perm()), f.Owner)
+// put writes what the source command prints.
+func (f File) put(source ...string) string {
+	return command(append([]string{"put", f.Path, fmt.Sprintf("%o", f.Mode.Perm()), f.Owner}, source...)...)
 }
 
 func reloadAfter(path string) string {

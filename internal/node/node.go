@@ -92,7 +92,7 @@ func (a Action) Changes() Changes { return a.changes }
 // Script is the whole text that Apply runs, for callers that run it their own
 // way. It holds no secret, so an action that writes one needs Apply.
 func (a Action) Script() string {
-	return commonScript + filesScript + servicesScript + a.script
+	return shell.Compact(commonScript+filesScript+servicesScript) + a.script
 }
 
 // Apply runs the actions in order and returns what they printed.

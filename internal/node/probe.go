@@ -4,15 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster-ops/muster/internal/shell"
 )
 
-// IdentityCommand prints a line that tells one running machine from any other,
-// even from a clone with the same host name. Any user can run it.
-const IdentityCommand = `echo "$(uname -n) $(cat /proc/sys/kernel/random/boot_id)"`
+// readIdentity sets $identity to a line that tells one running machine from any
+// other, even from a clone with the same host name. Any user can run it.
+const readIdentity = `read -r identity </proc/sys/kernel/hostname; read -r boot </proc/sys/kernel/random/boot_id; identity="$identity $boot"`
+
+// IdentityCommand prints a machine's identity.
+const IdentityCommand = readIdentity + `; echo "$identity"`
 
 // Facts is what a probe found on a machine.
 type Facts struct {
@@ -74,8 +80,8 @@ func (c Clock) Skew(other Clock, limit time.Duration) (ahead time.Duration, exce
 // Probe reads the machine's facts and tries the endpoints from it, in one round
 // trip. It changes nothing. slurmUser is the cluster's SlurmUser.
 func (h Host) Probe(ctx context.Context, slurmUser string, endpoints ...Endpoint) (Facts, []Reach, error) {
-	script := commonScript + "identity() { " + IdentityCommand + "; }\n" + assign("slurm_user", cmp.Or(slurmUser, "slurm")) +
-		dialAll(endpoints, dialSeconds) + probeScript + "wait\necho end\n"
+	script := shell.Compact(commonScript) + readIdentity + "\n" + assign("slurm_user", cmp.Or(slurmUser, "slurm")) +
+		dialAll(endpoints, dialSeconds) + shell.Compact(probeScript) + "wait\necho end\n"
 	sent := time.Now()
 	out, err := h(ctx, script, "")
 	if err != nil {
@@ -88,7 +94,7 @@ func (h Host) Probe(ctx context.Context, slurmUser string, endpoints ...Endpoint
 func parseFacts(out string, sent, received time.Time) (Facts, error) {
 	said := map[string][]string{}
 	for line := range strings.Lines(out) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		key, value := keyOf(strings.TrimSpace(line))
 		said[key] = append(said[key], value)
 	}
 	one := func(key string) string { return cmp.Or(said[key]...) }
@@ -114,4 +120,18 @@ func parseFacts(out string, sent, received time.Time) (Facts, error) {
 		}
 	}
 	return facts, nil
+}
+
+// keyOf splits one of the probe's lines.
+func keyOf(line string) (key, value string) {
+	switch account := strings.Split(line, ":"); {
+	case path.IsAbs(line):
+		return path.Base(line), line
+	case strings.HasPrefix(line, "NodeName="):
+		return "hardware", line
+	case len(account) >= 7 && !strings.Contains(account[0], " "):
+		return "user", account[0] + " " + account[2]
+	}
+	key, value, _ = strings.Cut(line, " ")
+	return key, value
 }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -76,7 +77,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 		if err != nil {
 			return nil, err
 		}
-		if _, err = j.conn.ask(ctx, "_m_resume "+j.admit(), "open", io.Discard); err != nil {
+		if _, err = j.conn.ask(ctx, "_m_resume "+j.admit(), "open"); err != nil {
 			return nil, err
 		}
 		return j, nil
@@ -86,7 +87,7 @@ func (c *Conn) OpenJournal(ctx context.Context, spec JournalSpec) (*Journal, err
 	for i, place := range places {
 		fmt.Fprintf(&line, "_m_create %s %s %s %d %d || ", place, folderName(spec.Name), nonce, spec.Fence, i)
 	}
-	token, err := c.ask(ctx, line.String()+"_m_say unwritable", "open", io.Discard)
+	token, err := c.ask(ctx, line.String()+"_m_say unwritable", "open")
 	if err != nil {
 		return nil, err
 	}
@@ -129,19 +130,26 @@ func (j *Journal) Token() string { return j.token }
 // ErrStepLost, ErrFenced and those of Pool.Get. A step that was stopped before
 // it started has exit code 143.
 func (j *Journal) Exec(ctx context.Context, id string, command Command, output io.Writer) (exit int, err error) {
-	text, how, err := j.stepText(ctx, command)
+	text, asRoot, err := j.conn.subshellText(ctx, command, "")
 	if err != nil {
 		return 0, notStarted{err}
 	}
-	code, err := j.conn.askFor(ctx, func(s *supervisor) string {
-		text, how := text, how
-		if how == "" && s.offersInPlace {
+	line := func(s *supervisor) string {
+		text, how := text, ""
+		if asRoot {
+			how = "sudo"
+		} else if s.offersInPlace {
 			if line := command.inPlace(s.defined); line != "" {
 				text, how = line, "inplace"
 			}
 		}
 		return fmt.Sprintf("_m_journal=%s _m_nonce=%s _m_fence=%d _m_step=%s _m_how=%s _m_text=%s", j.folder, j.nonce, j.fence, stepFile(id), how, shell.Quote(text))
-	}, "exit", output)
+	}
+	tail := boundedBuffer{limit: TailBytes + 1}
+	code, err := j.conn.put(ctx, question{line, "exit", &limitedWriter{to: output, left: HeadBytes}, &tail})
+	if err == nil || errors.Is(err, ErrStepLost) {
+		err = cmp.Or(writeTail(output, tail.data), err)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -149,33 +157,6 @@ func (j *Journal) Exec(ctx context.Context, id string, command Command, output i
 		return 0, ErrStepLost
 	}
 	return exit, nil
-}
-
-// stepText returns the line that the supervisor evaluates in a subshell, and
-// "sudo" if it takes root to stop that.
-func (j *Journal) stepText(ctx context.Context, command Command) (text, sudo string, err error) {
-	if err := command.check(); err != nil {
-		return "", "", err
-	}
-	text = command.text()
-	alone := "exec </dev/null\n" + text
-	var line, input string
-	if command.Sudo {
-		if line, input, err = j.conn.asRoot(ctx, alone); err != nil {
-			return "", "", err
-		}
-	}
-	switch {
-	case line != "":
-		sudo = "sudo"
-	case strings.Contains(command.Script, "$$") || strings.Contains(command.Script, "${$}"):
-		// In a subshell, $$ would be the supervisor.
-		line, input = inNewShell("", alone)
-	default:
-		return text, "", nil
-	}
-	// A shell reports a job that a signal ended by its text, which holds secrets here.
-	return "exec 3>&2 2>/dev/null; printf %s " + quoteLine(input) + " | " + line + " 2>&3 3>&-", sudo, nil
 }
 
 // Close lets go of the journal and keeps its evidence. Between calls a journal
@@ -190,7 +171,7 @@ func (j *Journal) Remove(ctx context.Context) error {
 	if j.conn.held().swept.CompareAndSwap(false, true) {
 		line += fmt.Sprintf("; _m_sweep %s %d", j.place, staleDays)
 	}
-	if _, err := j.conn.ask(ctx, line, "removed", io.Discard); !errors.Is(err, ErrJournalLost) {
+	if _, err := j.conn.ask(ctx, line, "removed"); !errors.Is(err, ErrJournalLost) {
 		return err
 	}
 	return nil

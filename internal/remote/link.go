@@ -20,8 +20,8 @@ const (
 	// sshd counts a session until its process ends, which may be well after we
 	// closed it, so a refusal is retried for this long.
 	sessionPatience = 10 * time.Second
-	// maxIdleShells lets a run start while the last one's folder is being removed.
-	maxIdleShells = 2
+	// maxIdleShells is as many as a controller's shared calls use at once.
+	maxIdleShells = 4
 	// loginBytes is more than a host sends before its first command.
 	loginBytes = 8 << 10
 )
@@ -160,13 +160,30 @@ func (c *Conn) openSession(ctx context.Context) (*session, error) {
 	}
 }
 
-func (l *link) openSession(ctx context.Context) (*session, error) {
+// reserveSession waits for an entry of l.sessions. Idle shells give way.
+func (l *link) reserveSession(ctx context.Context) error {
 	select {
 	case l.sessions <- struct{}{}:
-	case <-l.dead:
-		return nil, net.ErrClosed
-	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil
+	default:
+	}
+	for {
+		select {
+		case l.sessions <- struct{}{}:
+			return nil
+		case idle := <-l.shells:
+			idle.end()
+		case <-l.dead:
+			return net.ErrClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *link) openSession(ctx context.Context) (*session, error) {
+	if err := l.reserveSession(ctx); err != nil {
+		return nil, err
 	}
 	type result struct {
 		session *session

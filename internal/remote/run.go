@@ -169,6 +169,7 @@ type detachableWriter struct {
 	fail func(error)
 	mu   sync.Mutex
 	to   io.Writer // nil once detached
+	used bool
 }
 
 func (w *detachableWriter) Write(p []byte) (int, error) {
@@ -177,6 +178,7 @@ func (w *detachableWriter) Write(p []byte) (int, error) {
 	if w.to == nil {
 		return 0, errDetached
 	}
+	w.used = true
 	n, err := w.to.Write(p)
 	if err != nil {
 		w.fail(err)
@@ -185,8 +187,10 @@ func (w *detachableWriter) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-func (w *detachableWriter) detach() {
+// detach reports whether anything had been written.
+func (w *detachableWriter) detach() (used bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.to = nil
+	return w.used
 }

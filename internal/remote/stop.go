@@ -50,7 +50,7 @@ func (c *Conn) stop(ctx context.Context, line string, sudo bool) error {
 
 func (c *Conn) runStopScript(ctx context.Context, line string, sudo bool) (report string, err error) {
 	marker := newMarker()
-	script := marker.sayFunction() + compact(journalScript+stopScript) + line
+	script := marker.sayFunction() + shell.Compact(journalScript+stopScript) + line
 	out, err := c.Run(ctx, Command{Script: script, POSIX: true, Sudo: sudo}, nil)
 	if err != nil {
 		return "", err

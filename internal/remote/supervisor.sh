@@ -45,6 +45,13 @@ _m_sweep() {
 	done
 }
 
+# Runs text $1 with no journal. Its stderr follows its stdout, as the tail.
+_m_call() {
+	_m_say begun
+	{ _m_a=$(set +C; trap - HUP; exec </dev/null 2>&1 >&3 3>&- 4<&-; eval "$1"); } 3>&1
+	printf '%stail\n%s%sexit %s\n' "$_m_marker" "$_m_a" "$_m_marker" $?
+}
+
 # Evaluates requests. One that sets _m_step asks to run _m_text as that step,
 # unless it has a mark, and to report its output and exit code. _m_journal,
 # _m_nonce and _m_fence are then for _m_admit, and _m_how is "sudo", "inplace" or

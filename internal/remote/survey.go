@@ -37,11 +37,11 @@ type fileStat struct {
 }
 
 func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
-	// The names go on stdin, for a shell is slow to parse thousands of them.
+	// The names go on stdin, for a shell is slow to parse thousands of words.
 	var names, large strings.Builder
 	for _, file := range upload.Files {
 		name := "./" + file.Name
-		names.WriteString(name + "\x00")
+		names.WriteString(name + "\n")
 		if file.Content != nil && file.Content.size >= largeFile {
 			fmt.Fprintf(&large, "find %s -prune -type f -size %dc -exec $sum {} +\n", shell.Quote(name), file.Content.size)
 		}
@@ -57,8 +57,8 @@ stat -L -c 'self %u:%g' /proc/self/ || exit
 command -v tar >/dev/null && echo tar
 sum=sha256sum; command -v b2sum >/dev/null && sum=b2sum
 cd ` + hostPath(upload.Folder) + " 2>/dev/null || exit 0\n" +
-		"xargs -0 sh -c " + shell.Quote("exec 2>/dev/null; "+each) + " sh || exit\n" + large.String() + "exit 0"
-	out, err := c.Run(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, strings.NewReader(names.String()))
+		`tr '\n' '\000' | xargs -0 sh -c ` + shell.Quote("exec 2>/dev/null; "+each) + " sh || exit\n" + large.String() + "exit 0"
+	out, err := c.Call(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, names.String())
 	if err != nil {
 		return survey{}, err
 	}

@@ -45,3 +45,15 @@ func isPlain(word string) bool {
 
 func isLetter(r rune) bool { return r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
 func isDigit(r rune) bool  { return '0' <= r && r <= '9' }
+
+// Compact drops the comments, empty lines and tab indentation of one of our own
+// scripts, which a shell would otherwise parse once for each layer of quotes.
+func Compact(script string) string {
+	var b strings.Builder
+	for line := range strings.Lines(script) {
+		if line = strings.TrimLeft(line, "\t"); line != "\n" && !strings.HasPrefix(line, "#") {
+			b.WriteString(line)
+		}
+	}
+	return b.String()
+}

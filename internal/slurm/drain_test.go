@@ -49,7 +49,7 @@ func TestNothingIsRemovedWithoutAFreshAnswerThatTheNodeIsEmpty(t *testing.T) {
 		"still runs job 7":      {node: ourDrain, jobs: runningJob},
 		"still finishing a job": {node: strings.Replace(ourDrain, "IDLE", "IDLE+COMPLETING", 1)},
 	} {
-		c := New(controller.run)
+		c := scripted(controller.run)
 		_, err := c.Evict(t.Context(), "n1", "run 1", "x")
 		for _, err := range []error{err, c.Delete(t.Context(), "n1"), c.Retire(t.Context(), "n1", "run 1", "x")} {
 			if !strings.Contains(fmt.Sprint(err), want) || len(controller.changes) > 0 {
@@ -62,7 +62,7 @@ func TestNothingIsRemovedWithoutAFreshAnswerThatTheNodeIsEmpty(t *testing.T) {
 func TestJobThatStartsJustBeforeTheDrainIsSeen(t *testing.T) {
 	controller := &script{node: "State=IDLE+DYNAMIC_NORM"}
 	controller.onChange = func() { controller.node, controller.jobs = ourDrain, runningJob }
-	_, err := New(controller.run).Evict(t.Context(), "n1", "run 1", "x")
+	_, err := scripted(controller.run).Evict(t.Context(), "n1", "run 1", "x")
 	if !errors.As(err, new(*BusyError)) || len(controller.changes) != 1 {
 		t.Errorf("got %v and the changes %q", err, controller.changes)
 	}
@@ -71,7 +71,7 @@ func TestJobThatStartsJustBeforeTheDrainIsSeen(t *testing.T) {
 func TestOthersDrainIsNeitherOverwrittenNorLifted(t *testing.T) {
 	for _, state := range []string{"IDLE+DRAIN", "DOWN", "IDLE+FAIL"} {
 		controller := &script{node: "State=" + state + " Reason=bad fan [root@6]"}
-		c, ctx := New(controller.run), t.Context()
+		c, ctx := scripted(controller.run), t.Context()
 		for i, err := range []error{c.Drain(ctx, "n1", "run 1", "x"), c.Resume(ctx, "n1", "run 1"), c.Restore(ctx, "n1", "run 1", Prior{}), c.Admit(ctx, "n1")} {
 			if !errors.As(err, new(*ForeignDrainError)) || len(controller.changes) > 0 {
 				t.Errorf("%s, call %d: got %v and the changes %q", state, i, err, controller.changes)

@@ -24,7 +24,7 @@ type bench struct {
 
 func newBench(t *testing.T, release lab.Release, conf lab.Slurm) bench {
 	l := lab.New(t, lab.Options{Release: release, Slurm: &conf})
-	return bench{lab: l, ctl: l.Controller, Cluster: slurm.New(func(ctx context.Context, script string) (string, error) {
+	run := func(ctx context.Context, script string) (string, error) {
 		var stderr strings.Builder
 		command := l.Controller.Command(ctx, "sh", "-c", script)
 		command.Stderr = &stderr
@@ -33,7 +33,8 @@ func newBench(t *testing.T, release lab.Release, conf lab.Slurm) bench {
 			return "", fmt.Errorf("%w: %s", err, &stderr)
 		}
 		return string(out), nil
-	})}
+	}
+	return bench{lab: l, ctl: l.Controller, Cluster: slurm.New(run, run)}
 }
 
 func eachRelease(t *testing.T, test func(*testing.T, lab.Release)) {

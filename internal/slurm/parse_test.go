@@ -102,7 +102,7 @@ func TestOurReasonHoldsOnlyANodeThatIsOutOfService(t *testing.T) {
 }
 
 func TestUnknownStateBlocksEveryChange(t *testing.T) {
-	cluster := New(func(_ context.Context, script string) (string, error) {
+	cluster := scripted(func(_ context.Context, script string) (string, error) {
 		if strings.Contains(script, " update ") || strings.Contains(script, " delete ") || strings.Contains(script, " create ") {
 			t.Errorf("changed the cluster: %s", script)
 		}

@@ -14,7 +14,7 @@ func TestNodesThatWaitTogetherShareCallsAndGetTheirOwnAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const nodes = 2*changesPerScript + 50
 		calls := 0
-		cluster := New(func(_ context.Context, script string) (string, error) {
+		cluster := scripted(func(_ context.Context, script string) (string, error) {
 			calls++
 			time.Sleep(time.Second)
 			parts := strings.Split(script, separator)
@@ -41,3 +41,6 @@ func TestNodesThatWaitTogetherShareCallsAndGetTheirOwnAnswers(t *testing.T) {
 		}
 	})
 }
+
+// scripted is a cluster whose every call goes to run.
+func scripted(run Runner) *Cluster { return New(run, run) }

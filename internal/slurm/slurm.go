@@ -27,16 +27,17 @@ type Runner func(ctx context.Context, script string) (string, error)
 // Cluster is one Slurm cluster. It is safe for concurrent use, and callers that
 // wait at the same time share their calls, so keep one for each cluster.
 type Cluster struct {
-	run            Runner
+	run, runOnce   Runner
 	reads, changes *share.Sharer[*request, view]
 	keys           *share.Sharer[keySource, map[keySource]Key]
 	// sruns has an entry for each interactive test job.
 	sruns chan struct{}
 }
 
-// New returns the cluster that run reaches.
-func New(run Runner) *Cluster {
-	c := &Cluster{run: run, sruns: make(chan struct{}, maxSruns)}
+// New returns the cluster that the runners reach. run may repeat a script after
+// a lost connection. runOnce, which starts jobs, must not.
+func New(run, runOnce Runner) *Cluster {
+	c := &Cluster{run: run, runOnce: runOnce, sruns: make(chan struct{}, maxSruns)}
 	c.reads, c.changes, c.keys = share.New(0, c.send), share.New(0, c.send), share.New(0, c.readKeys)
 	return c
 }
@@ -75,10 +76,14 @@ const separator = "--8<-- muster"
 
 // call runs the parts as one script, which costs one round trip, and returns what each printed.
 func (c *Cluster) call(ctx context.Context, action string, parts ...string) ([]string, error) {
+	return c.run.call(ctx, action, parts...)
+}
+
+func (run Runner) call(ctx context.Context, action string, parts ...string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	mark := "\nprintf '\\n%s\\n' '" + separator + "'\n"
-	out, err := c.run(ctx, preamble+mark+strings.Join(parts, mark)+mark)
+	out, err := run(ctx, shell.Compact(preamble)+mark+strings.Join(parts, mark)+mark)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", action, err)
 	}

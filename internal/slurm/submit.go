@@ -120,7 +120,7 @@ func (c *Cluster) Submit(ctx context.Context, user User, s Submission) (string, 
 	// Starting in the home folder, where it exists here, lets a script's own --chdir win.
 	enter := "if cd " + shell.Quote(user.Home) + " 2>/dev/null; then set -- " + shell.Join(argv[2:]...) + "; else set -- " + shell.Join(argv[1:]...) + "; fi\n"
 	// sbatch hands its whole environment to the job, so it gets none of root's.
-	out, err := c.call(ctx, "submit the job", enter+"printf %s "+shell.Quote(s.text())+" | as "+shell.Quote(user.Name)+
+	out, err := c.runOnce.call(ctx, "submit the job", enter+"printf %s "+shell.Quote(s.text())+" | as "+shell.Quote(user.Name)+
 		` env -i ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} `+shell.Join(user.environment()...)+` "$(command -v sbatch)" `+argv[0]+` "$@" 2>&1 || :`)
 	if err != nil {
 		return "", err

@@ -78,7 +78,7 @@ func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 		return "", context.Cause(ctx)
 	}
 	srun := append([]string{"as", t.User, "timeout", "-s", "KILL", strconv.Itoa(cmp.Or(t.SrunSeconds, 30)), "srun", "--quiet", "--input=none"}, t.options()...)
-	out, err := c.call(ctx, "run the test job", "status=0\n"+shell.Join(append(srun, "/bin/sh", "-c", check)...)+" </dev/null 2>&1 || status=$?", "echo $status")
+	out, err := c.runOnce.call(ctx, "run the test job", "status=0\n"+shell.Join(append(srun, "/bin/sh", "-c", check)...)+" </dev/null 2>&1 || status=$?", "echo $status")
 	<-c.sruns
 	if err != nil {
 		return "", err
@@ -98,7 +98,7 @@ func (c *Cluster) Test(ctx context.Context, t TestJob) (string, error) {
 
 func (c *Cluster) testInBatch(ctx context.Context, t TestJob, check string) (string, error) {
 	sbatch := append([]string{"as", t.User, "sbatch", "--parsable", "--no-requeue", "--output=/dev/null", "--wrap=" + check}, t.options()...)
-	out, err := c.call(ctx, "submit the test job", cancelTestJobs(t.Node), shell.Join(sbatch...)+" 2>&1 || :")
+	out, err := c.runOnce.call(ctx, "submit the test job", cancelTestJobs(t.Node), shell.Join(sbatch...)+" 2>&1 || :")
 	if err != nil {
 		return "", err
 	}

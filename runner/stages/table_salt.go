@@ -50,7 +50,7 @@ func (s *Site) connectSalt() error {
 	case settings == nil:
 	case settings.API == nil:
 		s.Salt = salt.OverCommands(func(ctx context.Context, script string) ([]byte, []byte, int, error) {
-			out, err := s.Fleet.Run(ctx, settings.Host, cluster.AsRoot(script), nil)
+			out, err := s.Fleet.Run(ctx, settings.Host, cluster.AsRoot(script))
 			return out.Stdout, out.Stderr, out.Exit, err
 		}, settings.CommandPrefix)
 	default:

@@ -17,11 +17,12 @@ systemd() {
 	[ -d /run/systemd/system ]
 }
 
-# processes NAMES prints the id of each live process whose name
-# matches the pattern NAMES. Processes of containers on this host are left out.
+# processes NAMES sets live to the ids of the live processes whose name matches
+# the pattern NAMES. Processes of containers on this host are left out.
 processes() {
-	for stat in $(grep -lsE "^[0-9]+ \\(($1)\\) [^Z]" /proc/[0-9]*/stat); do
+	live=
+	for stat in $(exec grep -lsE "^[0-9]+ \\(($1)\\) [^Z]" /proc/[0-9]*/stat); do
 		dir=${stat%/stat}
-		if [ ! -e "$dir/ns/pid" ] || [ "$dir/ns/pid" -ef /proc/self/ns/pid ]; then echo "${dir#/proc/}"; fi
+		if [ ! -e "$dir/ns/pid" ] || [ "$dir/ns/pid" -ef /proc/self/ns/pid ]; then live="$live ${dir#/proc/}"; fi
 	done
 }

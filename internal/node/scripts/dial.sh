@@ -5,7 +5,7 @@
 dial() {
 	status=0
 	if have bash && have timeout; then
-		text=$(timeout "$4" bash -c 'exec 3<>"/dev/tcp/$0/$1" || exit 1
+		text=$(exec timeout "$4" bash -c 'exec 3<>"/dev/tcp/$0/$1" || exit 1
 			[ "$2" = 0 ] || timeout 1 dd bs=1 count=10 <&3 2>/dev/null | od -An -tx1' "$2" "$3" "$5" 2>&1) || status=$?
 	elif have python3; then
 		text=$(python3 -c '

@@ -3,7 +3,7 @@
 state=/var/lib/muster
 
 private() {
-	[ -d "$1" ] || (umask 077 && mkdir -p "$1")
+	[ -d "$1" ] || (umask 077 && exec mkdir -p "$1")
 }
 
 keep() {
@@ -23,14 +23,25 @@ mark() {
 	cksum <"$1" >"$state/originals$1.sum"
 }
 
-# put PATH MODE OWNER writes standard input to PATH.
+# put PATH MODE OWNER COMMAND... writes what COMMAND prints to PATH.
 put() {
-	keep "$1"
-	[ -d "${1%/*}" ] || mkdir -p "${1%/*}"
-	(umask 077 && cat >"$1.muster-new")
-	chmod "$2" "$1.muster-new"
-	[ -z "$3" ] || chown "$3:" "$1.muster-new"
-	mv -f "$1.muster-new" "$1"
+	target=$1 mode=$2 owner=$3
+	shift 3
+	keep "$target"
+	[ -d "${target%/*}" ] || mkdir -p "${target%/*}"
+	umask 077
+	"$@" >"$target.muster-new"
+	umask 022
+	chmod "$mode" "$target.muster-new"
+	[ -z "$owner" ] || chown "$owner:" "$target.muster-new"
+	mv -f "$target.muster-new" "$target"
+}
+
+# decode prints what the next line of standard input holds in base64.
+decode() {
+	read -r secret
+	have base64 || die 'base64 is not installed'
+	printf %s "$secret" | base64 -d
 }
 
 # restore PATH puts back what stood there, unless someone has edited the file since.

@@ -76,7 +76,7 @@ with_apt() {
 		} >"$work/preferences"
 		options="$options -o Dir::Etc::Preferences=$work/preferences"
 	fi
-	printf '#!/bin/sh\nexit 101\n' | put /usr/sbin/policy-rc.d 755 ''
+	put /usr/sbin/policy-rc.d 755 '' printf '#!/bin/sh\nexit 101\n'
 	apt-get $options -o Dpkg::Options::=--force-confold -qq -y --no-install-recommends --no-remove --no-upgrade install $packages </dev/null ||
 		die "apt could not install $packages. Check the names, and the host's repositories or the pool's mirror."
 }

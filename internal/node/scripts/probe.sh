@@ -1,10 +1,12 @@
-# Prints one "key value" line per fact, and changes nothing.
+# Prints one line per fact, and changes nothing. A line is "key value", or just
+# as a tool prints it where adding a key would take another process.
 date '+clock %s'
-echo "uid $(id -u)"
-echo "identity $(identity)"
+echo "uid ${EUID:-$(id -u)}"
+echo "identity $identity"
 if systemd; then echo "systemd yes"; fi
 
-for pid in $(processes 'slurmd|slurmstepd|slurmctld|slurmdbd|sackd|salt-master|chronyd|ntpd|systemd-timesyn'); do
+processes 'slurmd|slurmstepd|slurmctld|slurmdbd|sackd|salt-master|chronyd|ntpd|systemd-timesyn'
+for pid in $live; do
 	read -r name <"/proc/$pid/comm" && echo "process $name"
 done 2>/dev/null || :
 # Salt's own packages run the master under the name of their Python.
@@ -14,11 +16,11 @@ for dir in /opt/slurm* /opt/slurm*/current /opt/software/slurm /cm/shared/apps/s
 	if [ -d "$dir/bin" ] || [ -d "$dir/sbin" ]; then PATH=$PATH:$dir/sbin:$dir/bin; fi
 done
 for tool in slurmd srun munged; do
-	if path=$(command -v $tool); then echo "$tool $path"; fi
+	command -v $tool || :
 done
 if have slurmd; then
-	echo "slurmd-version $(slurmd -V 2>&1)"
-	slurmd -C 2>/dev/null | sed -n 's/^NodeName=/hardware &/p'
+	echo "slurmd-version $(exec slurmd -V 2>&1)"
+	slurmd -C 2>/dev/null || :
 	if systemd && unit=$(systemctl cat slurmd.service 2>/dev/null); then
 		case $unit in
 		*systemd-sysv-generator*) ;; # only an init script, which takes no options
@@ -37,7 +39,7 @@ for file in /etc/default/slurmd /etc/sysconfig/slurmd /etc/default/muster-slurmd
 	[ ! -f $file ] || sed -n "s/^[^#]*--conf-server[= ]*[\"']*\([^[:space:]\"']*\).*/conf-server \1/p" $file
 done
 
-getent passwd "$slurm_user" munge | while IFS=: read -r name _ uid _; do echo "user $name $uid"; done
+getent passwd "$slurm_user" munge || :
 
 gpus=0
 for device in /dev/nvidia[0-9]*; do

@@ -1,4 +1,5 @@
 # Each function works on the service that "use" last named.
+absent=
 use() {
 	unit=$1 process=$2 pidfile=$3
 }
@@ -7,17 +8,22 @@ managed() {
 	systemd && systemctl cat "$unit.service" >/dev/null 2>&1
 }
 
-pids() {
+# alive sets live to the service's processes, and fails if it has none. That
+# answer stands until this script starts a service.
+alive() {
+	[ "$absent" != "$unit" ] || return 1
 	processes "$process"
 	# A stale pid file may name a stranger, so the command line has to agree.
 	if [ -n "$pidfile" ] && [ -s "$pidfile" ]; then
 		pid=$(cat "$pidfile")
-		if grep -qsF "$process" "/proc/$pid/cmdline"; then echo "$pid"; fi
+		if grep -qsF "$process" "/proc/$pid/cmdline"; then live="$live $pid"; fi
 	fi
+	[ -n "$live" ] || absent=$unit
+	[ -n "$live" ]
 }
 
 running() {
-	[ -n "$(pids)" ] || { systemd && systemctl is-active --quiet "$unit.service"; }
+	alive || { systemd && systemctl is-active --quiet "$unit.service"; }
 }
 
 enabled() {
@@ -52,11 +58,11 @@ stop() {
 		systemctl reset-failed "$unit.service" 2>/dev/null || :
 	fi
 	tries=0
-	while left=$(pids) && [ -n "$left" ]; do
+	while alive; do
 		case $tries in
-		0) kill $left 2>/dev/null || : ;;
-		100) kill -9 $left 2>/dev/null || : ;;
-		150) die "$process does not stop: look at process $left" ;;
+		0) kill $live 2>/dev/null || : ;;
+		100) kill -9 $live 2>/dev/null || : ;;
+		150) die "$process does not stop: look at process$live" ;;
 		esac
 		tries=$((tries + 1))
 		sleep 0.05
@@ -66,7 +72,7 @@ stop() {
 # start WAIT USER COMMAND... uses the unit where there is one, and otherwise
 # runs COMMAND, which must put itself in the background.
 start() {
-	wait=$1 user=$2
+	wait=$1 user=$2 absent=
 	shift 2
 	if managed; then
 		systemctl start $wait "$unit.service" || die "$unit does not start: $(recent)"
@@ -74,7 +80,7 @@ start() {
 	fi
 	[ $# -gt 0 ] || die "$unit has no systemd unit on this host"
 	if [ -n "$user" ] && have setpriv; then
-		set -- setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups "$@"
+		set -- setpriv --reuid "$user" --regid "$(exec id -g "$user")" --init-groups "$@"
 	elif [ -n "$user" ]; then
 		set -- runuser -u "$user" -- "$@"
 	fi
