@@ -76,29 +76,29 @@ type Event struct {
 type eventList []Event
 
 // UnmarshalBSONValue reads what the bson package wrote, several times as fast as
-// that would. A large run has millions of events.
+// that would, and into the list's own memory. A large run has millions of events.
 func (l *eventList) UnmarshalBSONValue(_ byte, array []byte) error {
-	count := 0
-	if err := docdb.EachField(array, func([]byte, docdb.Value) { count++ }); err != nil {
-		return err
-	}
-	*l = make(eventList, 0, count)
+	*l = (*l)[:0]
+	before := &Event{}
 	return docdb.EachField(array, func(_ []byte, stored docdb.Value) {
 		*l = append(*l, Event{})
-		stored.Each((*l)[len(*l)-1].take)
+		e := &(*l)[len(*l)-1]
+		stored.Each(func(field []byte, value docdb.Value) { e.take(field, value, before) })
+		before = e
 	})
 }
 
-func (e *Event) take(field []byte, value docdb.Value) {
+// take shares the names that repeat those of the event before.
+func (e *Event) take(field []byte, value docdb.Value, before *Event) {
 	switch string(field) {
 	case "time":
 		e.Time = value.Time()
 	case "type":
-		e.Type = EventType(value.Text())
+		e.Type = EventType(value.TextLike(string(before.Type)))
 	case "host":
-		e.Host = value.Text()
+		e.Host = value.TextLike(before.Host)
 	case "stage":
-		e.Stage = value.Text()
+		e.Stage = value.TextLike(before.Stage)
 	case "undo":
 		e.Undo = value.Bool()
 	case "text":
@@ -110,7 +110,7 @@ func (e *Event) take(field []byte, value docdb.Value) {
 	case "until":
 		e.Until = value.Time()
 	case "name":
-		e.Name = value.Text()
+		e.Name = value.TextLike(before.Name)
 	case "output":
 		e.Output = value.Bytes()
 	case "size":

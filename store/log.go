@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/muster-ops/muster/store/docdb"
 )
 
 const (
@@ -13,7 +17,6 @@ const (
 	// entryBytes keeps an entry well below MongoDB's 16 MB.
 	entryBytes    = 4 << 20
 	eventOverhead = 200
-	entriesAPage  = 500
 )
 
 // ErrFenced means that a later owner has written to the run's log.
@@ -29,6 +32,23 @@ type entry struct {
 	Events eventList
 	// Spills hold the events' long output, in order.
 	Spills []SpillHead
+}
+
+// UnmarshalBSON keeps the events from the bson package, which would copy them
+// before they are read, and reads them into the memory of those it had.
+func (e *entry) UnmarshalBSON(stored []byte) error {
+	var rest struct {
+		Run, First, Epoch int64
+		Spills            []SpillHead
+	}
+	if err := bson.Unmarshal(stored, &rest); err != nil {
+		return err
+	}
+	*e = entry{Run: rest.Run, First: rest.First, Epoch: rest.Epoch, Spills: rest.Spills, Events: e.Events[:0]}
+	if events := bson.Raw(stored).Lookup("events"); events.Type == bson.TypeArray {
+		return e.Events.UnmarshalBSONValue(byte(events.Type), events.Value)
+	}
+	return nil
 }
 
 func logOf(run int64) Query { return Query{Prefix: RunKey(run) + "/"} }
@@ -65,6 +85,7 @@ func (l *Log) Read(ctx context.Context, withOutput bool, each func(Event) error)
 }
 
 // ReadSome is Read for the events that keep accepts. It loads no other's output.
+// keep must not hold on to its argument.
 func (l *Log) ReadSome(ctx context.Context, withOutput bool, keep func(*Event) bool, each func(Event) error) error {
 	deliver := func(event Event) error {
 		err := each(event)
@@ -73,53 +94,49 @@ func (l *Log) ReadSome(ctx context.Context, withOutput bool, keep func(*Event) b
 		}
 		return err
 	}
-	return l.readPages(ctx, func(page []entry) error {
-		var events []*Event
-		for i := range page {
-			page[i].number()
-			for j := range page[i].Events {
-				if event := &page[i].Events[j]; event.Seq > l.last && keep(event) {
-					events = append(events, event)
+	// One entry's memory serves for all, since a large run has millions of events.
+	var e entry
+	entries := l.store.entries()
+	return l.readChunks(ctx, func(docs []docdb.Doc) error {
+		// held is the events from the first long output on, which are loaded together.
+		var held []*Event
+		for _, doc := range docs {
+			if err := entries.decode(doc, &e); err != nil {
+				return err
+			}
+			e.number()
+			for i := range e.Events {
+				switch event := &e.Events[i]; {
+				case event.Seq <= l.last || !keep(event):
+				case len(held) > 0 || withOutput && event.Apart.Spill != nil:
+					held = append(held, new(*event))
+				default:
+					if err := deliver(*event); err != nil {
+						return err
+					}
 				}
 			}
 		}
-		if withOutput {
-			return l.store.WithOutput(ctx, events, deliver)
+		err := l.store.WithOutput(ctx, held, deliver)
+		if err == nil {
+			l.last = max(l.last, e.end())
 		}
-		for _, event := range events {
-			if err := deliver(*event); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	})
 }
 
-// readPages visits the entries that may hold events after the last, and moves past each page.
-func (l *Log) readPages(ctx context.Context, each func([]entry) error) error {
-	for {
-		q := logOf(l.run)
-		if l.aligned {
-			q.After, q.Limit = entryKey(l.run, l.last), entriesAPage
-		} else {
-			q.Before, q.Descending, q.Limit = entryKey(l.run, l.last+1), true, 1
-		}
-		page, err := l.store.entries().List(ctx, q)
-		if err != nil {
+// readChunks visits the entries that may hold events after the last. read moves past them.
+func (l *Log) readChunks(ctx context.Context, read func([]docdb.Doc) error) error {
+	if !l.aligned {
+		around := logOf(l.run)
+		around.Before, around.Descending, around.Limit = entryKey(l.run, l.last+1), true, 1
+		if err := l.store.entries().inChunks(ctx, around, read); err != nil {
 			return err
 		}
-		if err := each(page); err != nil {
-			l.aligned = false
-			return err
-		}
-		if len(page) > 0 {
-			l.last = max(l.last, page[len(page)-1].end())
-		}
-		if l.aligned && len(page) < entriesAPage {
-			return nil
-		}
-		l.aligned = true
 	}
+	err := l.store.entries().inChunks(ctx, past(logOf(l.run), entryKey(l.run, l.last)), read)
+	l.aligned = err == nil
+	return err
 }
 
 // ErrBehind means that an earlier owner wrote to the log after it was read.

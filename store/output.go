@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"slices"
+
+	"github.com/muster-ops/muster/store/docdb"
 )
 
 // spillBytes is the size at which a spill takes no more. It is small, so that
@@ -108,7 +110,11 @@ func (s *Store) DropOutput(ctx context.Context, run int64) error {
 	if err := s.spills().DeleteAll(ctx, logOf(run)); err != nil {
 		return err
 	}
-	err := s.Log(run, 0).readPages(ctx, func(page []entry) error {
+	err := s.entries().inChunks(ctx, logOf(run), func(docs []docdb.Doc) error {
+		page, err := s.entries().decodeAll(docs, nil)
+		if err != nil {
+			return err
+		}
 		var ids []string
 		for _, e := range page {
 			if slices.ContainsFunc(e.Events, func(event Event) bool { return len(event.Output) > 0 }) {

@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/muster-ops/muster/internal/refusal"
+	"github.com/muster-ops/muster/store/docdb"
 )
 
 // The number of records on a page.
@@ -39,17 +41,25 @@ func (c View[T]) Page(ctx context.Context, q Query, p Paging) (_ Page[T], err er
 	if p.Limit, err = p.Size(); err != nil {
 		return Page[T]{}, err
 	}
-	switch {
-	case p.Cursor == "":
-	case q.Descending:
-		q.Before = p.Cursor
-	default:
-		q.After = p.Cursor
+	if p.Cursor != "" {
+		q = past(q, p.Cursor)
 	}
 	q.Limit = p.Limit + 1
-	items, err := c.List(ctx, q)
+	var chunks [][]T
+	err = c.inChunks(ctx, q, func(docs []docdb.Doc) error {
+		records, err := c.decodeAll(docs, nil)
+		chunks = append(chunks, records)
+		return err
+	})
+	if err != nil {
+		return Page[T]{}, err
+	}
+	items := slices.Concat(chunks...)
+	if items == nil {
+		items = []T{} // served as an empty list, not a null
+	}
 	if len(items) <= p.Limit {
-		return Page[T]{Items: items}, err
+		return Page[T]{Items: items}, nil
 	}
 	return Page[T]{Items: items[:p.Limit], Next: c.index(&items[p.Limit-1]).ID}, nil
 }

@@ -22,13 +22,19 @@ func EachField(doc []byte, visit func(name []byte, value Value)) error {
 		return errDamaged
 	}
 	for rest := doc[frame-1 : len(doc)-1]; len(rest) > 0; {
-		kind := bsoncore.Type(rest[0])
-		name, after, named := bsoncore.ReadKeyBytes(rest[1:])
-		value, after, whole := bsoncore.ReadValue(after, kind)
-		if !named || !whole {
+		// Names are too short to repay a call to bytes.IndexByte.
+		end := 1
+		for end < len(rest) && rest[end] != 0 {
+			end++
+		}
+		if end == len(rest) {
 			return errDamaged
 		}
-		visit(name, Value{value})
+		value, after, whole := bsoncore.ReadValue(rest[end+1:], bsoncore.Type(rest[0]))
+		if !whole {
+			return errDamaged
+		}
+		visit(rest[1:end], Value{value})
 		rest = after
 	}
 	return nil
@@ -60,8 +66,23 @@ func (v Value) IsNull() bool { return v.raw.Type == bsoncore.TypeNull }
 
 // Text returns a string.
 func (v Value) Text() string {
-	text, _ := v.raw.StringValueOK()
-	return text
+	return string(v.text())
+}
+
+func (v Value) text() []byte {
+	const length = 4 // comes before the text, and a zero after
+	if v.raw.Type != bsoncore.TypeString || len(v.raw.Data) <= length {
+		return nil
+	}
+	return v.raw.Data[length : len(v.raw.Data)-1]
+}
+
+// TextLike is Text, and makes no copy of a string that equals likely.
+func (v Value) TextLike(likely string) string {
+	if string(v.text()) == likely {
+		return likely
+	}
+	return v.Text()
 }
 
 // Texts returns an array of strings.
