@@ -64,7 +64,7 @@ func (x *execution) newStep(m *member, at position, resumed bool) *Step {
 		Host: m.Name, Stage: &x.task.Stages[at.stage], Run: &x.claimed, Plan: &x.plan,
 		Attempt: state.Attempt, Started: state.Started, Resumed: resumed, RollbackIntact: intact,
 		x: x, member: m, at: at, doubt: doubt,
-		vars: maps.Clone(m.Vars), memos: maps.Clone(m.Memos), stored: maps.Clone(state.Stored),
+		vars: maps.Clone(m.Vars), memos: maps.Clone(m.Memos), stored: state.Stored(),
 		journal: m.Journal, sending: state.Sending, exposed: resumed && m.Journal != "",
 	}
 }

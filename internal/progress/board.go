@@ -55,10 +55,16 @@ type Step struct {
 
 	// Seq is the event that gave the step its state.
 	Seq int64 `json:"-"`
-	// Sending names the newest command sent, and Stored says how much of each
-	// sent command's output is in the log.
-	Sending string         `json:"-"`
-	Stored  map[string]int `json:"-"`
+	// Sending names the newest command sent.
+	Sending string `json:"-"`
+	// Sent is the commands sent, until the step ends.
+	Sent []Command `json:"-"`
+}
+
+// Command is one that a step has sent, with how much of its output is in the log.
+type Command struct {
+	Name   string
+	Stored int
 }
 
 // Host is one host's way through a run.
@@ -89,16 +95,22 @@ type Board struct {
 // New returns the board of a run that has not started.
 func New(stages []store.PlanStage) *Board {
 	b := &Board{Stages: stages, hosts: map[string]*Host{}, stages: map[string]int{}}
+	var names []string
 	for i, stage := range stages {
 		b.stages[stage.Name] = i
-		for _, name := range store.Names(stage.Hosts) {
+		if i == 0 || stage.Hosts != stages[i-1].Hosts {
+			names = store.Names(stage.Hosts)
+		}
+		steps := make([]Step, len(names))
+		for n, name := range names {
 			host := b.hosts[name]
 			if host == nil {
 				host = &Host{Name: name, Steps: make([]*Step, len(stages)), Bystander: stage.OnFailure}
 				b.hosts[name] = host
 				b.Hosts = append(b.Hosts, host)
 			}
-			host.Steps[i] = &Step{Stage: stage.Name, State: Pending}
+			steps[n] = Step{Stage: stage.Name, State: Pending}
+			host.Steps[i] = &steps[n]
 		}
 	}
 	slices.SortFunc(b.Hosts, func(x, y *Host) int { return hostlist.Compare(x.Name, y.Name) })
@@ -128,15 +140,16 @@ func (b *Board) Apply(e store.Event) {
 	case store.EventMemo:
 		host.Memos = with(host.Memos, e.Name, e.Data)
 	default:
-		if step := b.StepOf(e); step != nil {
-			step.apply(e)
+		if step := b.stepOn(host, &e); step != nil {
+			step.apply(&e)
 		}
 	}
 }
 
 // StepOf returns the step or rollback that an event is about, or nil.
-func (b *Board) StepOf(e store.Event) *Step {
-	host := b.hosts[e.Host]
+func (b *Board) StepOf(e store.Event) *Step { return b.stepOn(b.hosts[e.Host], &e) }
+
+func (b *Board) stepOn(host *Host, e *store.Event) *Step {
 	i, known := b.stages[e.Stage]
 	if host == nil || !known || host.Steps[i] == nil {
 		return nil
@@ -162,18 +175,19 @@ var stateAfter = map[store.EventType]State{
 	store.EventCancelled: Stopped,
 }
 
-func (s *Step) apply(e store.Event) {
+func (s *Step) apply(e *store.Event) {
 	switch e.Type {
 	case store.EventStarted:
 		*s = Step{Stage: s.Stage, State: Running, Attempt: s.Attempt + 1, Started: e.Time, Seq: e.Seq}
 	case store.EventNote:
 		s.Text = e.Text
 	case store.EventSending:
-		s.Sending, s.Stored = e.Name, with(s.Stored, e.Name, s.Stored[e.Name])
+		s.Sending = e.Name
+		s.addStored(e.Name, 0)
 	case store.EventOutput:
 		size := max(e.Size, len(e.Output))
 		s.Size += size
-		s.Stored = with(s.Stored, e.Name, s.Stored[e.Name]+size)
+		s.addStored(e.Name, size)
 		s.extendTail(e.Output)
 	default:
 		state, known := stateAfter[e.Type]
@@ -182,9 +196,28 @@ func (s *Step) apply(e store.Event) {
 		}
 		s.State, s.Text, s.Exit, s.Until, s.Seq = state, e.Text, e.Exit, e.Until, e.Seq
 		if state.Ended() {
-			s.Finished, s.Stored = e.Time, nil
+			s.Finished, s.Sent = e.Time, nil
 		}
 	}
+}
+
+func (s *Step) addStored(command string, size int) {
+	for i := range slices.Backward(s.Sent) {
+		if s.Sent[i].Name == command {
+			s.Sent[i].Stored += size
+			return
+		}
+	}
+	s.Sent = append(s.Sent, Command{command, size})
+}
+
+// Stored says, by name, how much of each sent command's output is in the log.
+func (s *Step) Stored() map[string]int {
+	var stored map[string]int
+	for _, command := range s.Sent {
+		stored = with(stored, command.Name, command.Stored)
+	}
+	return stored
 }
 
 func (s *Step) extendTail(output store.Output) {
