@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"crypto/rand"
 	"html/template"
 	"net/url"
@@ -31,6 +32,8 @@ var symbols = map[string]string{
 	"unknown": "?", "skipped": "–", "tolerated": "!", "stopped": "■", "cancelled": "■", "spare": "+",
 }
 
+func symbol(state string) string { return cmp.Or(symbols[state], "·") }
+
 // colours matches the codes with which programs colour a terminal.
 var colours = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 
@@ -41,13 +44,8 @@ func newPages() *pages {
 		return store.HashToken(string(css) + string(js))[:10]
 	})
 	return &pages{parsed: map[string]*template.Template{}, funcs: template.FuncMap{
-		"asset": func(name string) string { return "/assets/" + name + "?" + asset() },
-		"symbol": func(state string) string {
-			if symbol, known := symbols[state]; known {
-				return symbol
-			}
-			return "·"
-		},
+		"asset":  func(name string) string { return "/assets/" + name + "?" + asset() },
+		"symbol": symbol,
 		"text": func(output store.Output) string {
 			return colours.ReplaceAllString(strings.ToValidUTF8(string(output), "\uFFFD"), "")
 		},

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,9 +66,9 @@ type runPage struct {
 	Remarks []string
 	// Stages is those in the grid, as places in each host's steps.
 	Stages []int
-	Rows   []*progress.Host
+	Rows   []gridRow
 	// Map is every host, when the grid cannot hold them all.
-	Map            []*progress.Host
+	Map            []speck
 	States         []stateCount
 	From, To, Of   int
 	Previous, Next string
@@ -126,7 +127,9 @@ func (p *runPage) fillGrid(only progress.State, from int) {
 		}
 	}
 	if len(hosts) > rows {
-		p.Map = first(hosts, mapHosts)
+		for _, host := range first(hosts, mapHosts) {
+			p.Map = append(p.Map, speckOf(host))
+		}
 		// Only trouble moves up, so that rows stay in place while the run goes on.
 		hosts = slices.SortedStableFunc(slices.Values(hosts), func(a, b *progress.Host) int {
 			return cmp.Compare(min(2, slices.Index(urgency, a.State())), min(2, slices.Index(urgency, b.State())))
@@ -134,7 +137,9 @@ func (p *runPage) fillGrid(only progress.State, from int) {
 	}
 	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h *progress.Host) bool { return only != "" && h.State() != only })
 	from = min(max(0, from), len(hosts))
-	p.Rows = first(hosts[from:], rows)
+	for _, host := range first(hosts[from:], rows) {
+		p.Rows = append(p.Rows, rowOf(host, p.Stages))
+	}
 	p.From, p.To, p.Of = from+1, from+len(p.Rows), len(hosts)
 	if from > 0 {
 		p.Previous = strconv.Itoa(max(0, from-rows))
@@ -164,25 +169,38 @@ type bar struct {
 func timeline(run ops.RunBoard) []lane {
 	end := cmp.Or(run.Finished, time.Now())
 	span := float64(max(end.Sub(run.Started), time.Millisecond))
+	length := func(step *progress.Step) time.Duration { return cmp.Or(step.Finished, end).Sub(step.Started) }
 	var lanes []lane
 	for _, host := range run.Board.Hosts {
-		l, longest := lane{Host: host.Name}, time.Duration(-1)
-		for _, step := range host.Steps {
-			if step == nil || step.Started.IsZero() {
-				continue
-			}
-			length := cmp.Or(step.Finished, end).Sub(step.Started)
-			l.Bars = append(l.Bars, bar{step, 100 * float64(step.Started.Sub(run.Started)) / span, max(0.3, 100*float64(length)/span)})
-			if l.Worked += length.Round(10 * time.Millisecond); length > longest {
-				l.Longest, longest = step.Stage, length
+		l, longest, started := lane{Host: host.Name}, time.Duration(-1), false
+		for step := range startedSteps(host) {
+			took := length(step)
+			if l.Worked, started = l.Worked+took.Round(10*time.Millisecond), true; took > longest {
+				l.Longest, longest = step.Stage, took
 			}
 		}
-		if len(l.Bars) > 0 {
+		if started {
 			lanes = append(lanes, l)
 		}
 	}
 	slices.SortStableFunc(lanes, func(a, b lane) int { return cmp.Compare(b.Worked, a.Worked) })
-	return first(lanes, timelineHosts)
+	lanes = first(lanes, timelineHosts)
+	for i, l := range lanes {
+		for step := range startedSteps(run.Board.Host(l.Host)) {
+			lanes[i].Bars = append(lanes[i].Bars, bar{step, 100 * float64(step.Started.Sub(run.Started)) / span, max(0.3, 100*float64(length(step))/span)})
+		}
+	}
+	return lanes
+}
+
+func startedSteps(host *progress.Host) iter.Seq[*progress.Step] {
+	return func(yield func(*progress.Step) bool) {
+		for _, step := range host.Steps {
+			if step != nil && !step.Started.IsZero() && !yield(step) {
+				return
+			}
+		}
+	}
 }
 
 // Captures reports whether later stages read a stage's output.
