@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/muster-ops/muster/internal/api"
@@ -89,27 +86,12 @@ func (a *app) printList[Item any](items []Item, empty, header string, row func(I
 			a.remark("%s", empty)
 			return
 		}
-		rows := [][]string{strings.Fields(header)}
+		rows := append(make([][]string, 0, 1+len(items)), strings.Fields(header))
 		for _, item := range items {
 			rows = append(rows, row(item))
 		}
 		a.table(rows)
 	})
-}
-
-// table prints rows in aligned columns, with a dash for an empty cell.
-func (a *app) table(rows [][]string) {
-	var text bytes.Buffer
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = cmp.Or(defuse(oneLine(cell)), "-")
-		}
-		fmt.Fprintln(columns, strings.Join(cells, "\t"))
-	}
-	_ = columns.Flush() // a buffer takes every write
-	fmt.Fprint(a.out, text.String())
 }
 
 // fields prints a record from alternating labels and values, leaving out empty values.

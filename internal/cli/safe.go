@@ -84,8 +84,21 @@ func hostLines(output []byte) []string {
 
 // oneLine keeps outside text from starting a line or a column of its own.
 func oneLine(text string) string {
+	if isTidy(text) {
+		return text
+	}
 	if strings.Contains(text, "\x1b") {
 		text = decoration.ReplaceAllString(text, "")
 	}
 	return strings.Join(strings.Fields(text), " ")
+}
+
+// isTidy reports whether text is ASCII words with one space between each two, as nearly all is.
+func isTidy(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == ' ' && (i == 0 || i == len(text)-1 || text[i-1] == ' ') {
+			return false
+		}
+	}
+	return true
 }
