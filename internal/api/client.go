@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,10 @@ import (
 
 // answerTimeout bounds the wait for a server that took the request and fell silent.
 const answerTimeout = 2 * time.Minute
+
+// inOnePass reads what the server's encoding/json wrote. That package would
+// first scan a whole answer, only to word its errors as it always has.
+var inOnePass = jsonv2.JoinOptions(json.DefaultOptionsV1(), json.ReportErrorsWithLegacySemantics(false))
 
 // Client calls one muster server.
 type Client struct {
@@ -68,7 +73,7 @@ func (e Endpoint[Req, Resp]) Call(ctx context.Context, c *Client, req Req) (Resp
 		return resp, err
 	}
 	defer body.Close()
-	if err := json.NewDecoder(body).Decode(&resp); err != nil {
+	if err := jsonv2.UnmarshalRead(body, &resp, inOnePass); err != nil {
 		return resp, refusal.Unavailable.Errorf("The answer from %s broke off: %w.", c.url, err)
 	}
 	return resp, nil

@@ -2,12 +2,12 @@ package api
 
 import (
 	"bufio"
+	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/muster-ops/muster/internal/refusal"
@@ -22,6 +22,8 @@ const (
 	resumeFor   = 5 * time.Minute
 	resumeEvery = 500 * time.Millisecond
 	silentFor   = 6 * Heartbeat
+	// readAtOnce spares the replay of a long log a system call for every few events.
+	readAtOnce = 64 << 10
 )
 
 // Follow yields the stream's items, each once and in order, until the server
@@ -90,7 +92,7 @@ func (f *follower[Req, Item]) connect(ctx context.Context) error {
 
 	silence := time.AfterFunc(silentFor, hangUp)
 	defer silence.Stop()
-	for lines := bufio.NewReader(body); ; {
+	for lines := bufio.NewReaderSize(body, readAtOnce); ; {
 		silence.Reset(silentFor)
 		next, err := readEvent(lines)
 		// A slow reader, such as a pager, is not a silent server.
@@ -107,7 +109,7 @@ func (f *follower[Req, Item]) connect(ctx context.Context) error {
 func (f *follower[Req, Item]) take(next event) (more bool, err error) {
 	if next.name == EventError {
 		var refused Error
-		if err := json.Unmarshal([]byte(next.data), &refused); err != nil {
+		if err := json.Unmarshal(next.data, &refused, inOnePass); err != nil {
 			return false, fmt.Errorf("read the stream's error: %w", err)
 		}
 		return false, refused.Err()
@@ -115,9 +117,9 @@ func (f *follower[Req, Item]) take(next event) (more bool, err error) {
 	if next.name == EventEnd {
 		return false, nil
 	}
-	if next.data != "" {
+	if len(next.data) > 0 {
 		var item Item
-		if err := json.Unmarshal([]byte(next.data), &item); err != nil {
+		if err := json.Unmarshal(next.data, &item, inOnePass); err != nil {
 			return false, fmt.Errorf("read event %s: %w", next.id, err)
 		}
 		f.lastID = next.id
@@ -130,24 +132,27 @@ func (f *follower[Req, Item]) take(next event) (more bool, err error) {
 }
 
 // event is one server-sent event. A heartbeat is an empty one.
-type event struct{ id, name, data string }
+type event struct {
+	id, name string
+	data     []byte
+}
 
 // readEvent returns only whole events: one that is cut short is an error.
 func readEvent(lines *bufio.Reader) (event, error) {
 	var next event
 	for {
-		line, err := lines.ReadString('\n')
+		line, err := lines.ReadBytes('\n')
 		if err == io.EOF {
 			err = io.ErrUnexpectedEOF
 		}
-		if line = strings.TrimRight(line, "\r\n"); err != nil || line == "" {
+		if line = bytes.TrimRight(line, "\r\n"); err != nil || len(line) == 0 {
 			return next, err
 		}
-		switch field, value, _ := strings.Cut(line, ": "); field {
+		switch field, value, _ := bytes.Cut(line, []byte(": ")); string(field) {
 		case "id":
-			next.id = value
+			next.id = string(value)
 		case "event":
-			next.name = value
+			next.name = string(value)
 		case "data":
 			next.data = value
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -33,16 +34,36 @@ func (a *app) hostListCommand() *cobra.Command {
 				slices.SortFunc(hosts, func(x, y store.Host) int { return hostlist.Compare(x.Hostname, y.Hostname) })
 				return writeJSON(a.out, hosts)
 			}
-			hosts, err := a.fetch(cmd.Context(), api.ListHostBriefs, 0, request)
-			if err != nil {
-				return err
+			// The server resolves a target anew for each page.
+			size := store.MaxPageSize
+			if len(args) == 0 {
+				size = overlappedPage
 			}
-			slices.SortFunc(hosts, func(x, y store.HostBrief) int { return hostlist.Compare(x.Hostname, y.Hostname) })
-			return a.printList(hosts, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(h store.HostBrief) []string {
-				return []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), h.Login, h.Pool, factsInBrief(h)}
-			})
+			return a.printHosts(cmd.Context(), size, request)
 		},
 	}
+}
+
+// overlappedPage is small enough for the server and the command to share the
+// time of a large list, and large enough to add few round trips.
+const overlappedPage = 2000
+
+func (a *app) printHosts(ctx context.Context, pageSize int, request func(store.Paging) ops.HostListRequest) error {
+	client, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	var rows [][]string
+	err = api.EachPage(ctx, client, api.ListHostBriefs, pageSize, request, func(hosts []store.HostBrief) {
+		for _, h := range hosts {
+			rows = append(rows, []string{h.Hostname, h.Address, strings.Join(h.Groups, ","), h.Login, h.Pool, factsInBrief(h)})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(rows, func(x, y []string) int { return hostlist.Compare(x[0], y[0]) })
+	return a.printList(rows, "There are no hosts. Add one with `muster host add`.", "NAME ADDRESS GROUPS LOGIN POOL FACTS", func(row []string) []string { return row })
 }
 
 func (a *app) hostShowCommand() *cobra.Command {
