@@ -13,6 +13,7 @@ func runRoutes(r *Router) {
 	r.Bind(api.ListRuns, r.Ops.ListRuns)
 	r.Bind(api.GetRun, r.Ops.GetRun)
 	r.Bind(api.GetBoard, r.Ops.GetBoard)
+	r.Bind(api.GetRunBrief, r.Ops.GetRunBrief)
 	r.BindStream(api.Events, r.Ops.Events, func(e store.Event) int64 { return e.Seq })
 	r.Bind(api.Cancel, r.Ops.Cancel)
 	r.Bind(api.Retry, r.Ops.Retry)

@@ -33,6 +33,10 @@ var (
 		Method: http.MethodGet, Path: "/api/v1/runs/:id/board", Access: Viewer,
 		Summary: "Get a run with the state of every step",
 	}
+	GetRunBrief = Endpoint[ops.RunID, ops.RunBrief]{
+		Method: http.MethodGet, Path: "/api/v1/brief/runs/:id", Access: Viewer,
+		Summary: "Get a run with how each stage stands and what went wrong",
+	}
 	Events = Stream[ops.EventsRequest, store.Event]{
 		Method: http.MethodGet, Path: "/api/v1/runs/:id/events", Access: Viewer,
 		Summary: "Follow a run's log until the run ends",

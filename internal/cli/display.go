@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/muster-ops/muster/internal/hostlist"
 	"github.com/muster-ops/muster/internal/progress"
 	"github.com/muster-ops/muster/store"
 )
@@ -59,7 +58,7 @@ func (d *display) observe(e store.Event) {
 	news := progress.Group{Stage: e.Stage, Undo: e.Undo, State: step.State, Text: e.Text, Hosts: []string{e.Host}}
 	if e.Type == store.EventRetrying {
 		news.State = "will retry"
-	} else if d.terminal != nil && !slices.Contains(troubled, step.State) {
+	} else if d.terminal != nil && !slices.Contains(progress.Troubled, step.State) {
 		return
 	}
 	for i := len(d.news) - 1; i >= max(0, len(d.news)-foldWindow); i-- {
@@ -74,15 +73,12 @@ func (d *display) observe(e store.Event) {
 // foldWindow is how many lines back a like one is looked for, which keeps the cost linear.
 const foldWindow = 100
 
-// troubled are the states that a person should read about.
-var troubled = []progress.State{progress.Failed, progress.Unknown, progress.Tolerated}
-
 // refresh prints the news, and redraws the summary unless this is the last time.
 func (d *display) refresh(run store.Run, last bool) {
 	lines := d.notes
 	for _, group := range d.news {
 		// The report that follows the last refresh has the troubles.
-		if !last || !slices.Contains(troubled, group.State) {
+		if !last || !slices.Contains(progress.Troubled, group.State) {
 			lines = append(lines, oneLine(group.String()))
 		}
 	}
@@ -127,7 +123,7 @@ func (d *display) summary(run store.Run, height int) []string {
 	if run.Status != store.Running {
 		headline += "  " + oneLine(run.Summary)
 	}
-	lines, firstOpen := stageLines(d.board)
+	lines, firstOpen := stageLines(d.board.Stages, d.board.Outline())
 	if room := height - 3; room > 0 && len(lines) > room {
 		from := min(max(0, firstOpen-1), len(lines)-room)
 		lines = lines[from : from+room]
@@ -135,42 +131,24 @@ func (d *display) summary(run store.Run, height int) []string {
 	return append([]string{headline}, lines...)
 }
 
-// stageLines describes each stage that has hosts, and finds the first that is not over.
-func stageLines(board *progress.Board) (lines []string, firstOpen int) {
+// stageLines describes the outlined stages, and finds the first that is not over.
+// The names are as wide as any planned, so that a stage that appears moves nothing.
+func stageLines(planned []store.PlanStage, outline []progress.StageOutline) (lines []string, firstOpen int) {
 	width := 0
-	for _, stage := range board.Stages {
+	for _, stage := range planned {
 		width = max(width, len([]rune(stage.Name)))
 	}
 	over := true
-	for i, stage := range board.Stages {
-		hosts, total, ended, note := map[progress.State][]string{}, 0, 0, ""
-		for _, host := range board.Hosts {
-			step := host.Steps[i]
-			if step == nil {
-				continue
-			}
-			total++
-			hosts[step.State] = append(hosts[step.State], host.Name)
-			if step.State.Ended() || host.Result != "" {
-				ended++
-			} else if note == "" {
-				note = step.Text
-			}
+	for _, stage := range outline {
+		line := fmt.Sprintf("  %-*s  %d/%d", width, oneLine(stage.Name), stage.Done, stage.Steps)
+		for _, others := range stage.Others {
+			line += fmt.Sprintf("  %s %s", others.State, others.Hosts)
 		}
-		if total == 0 || stage.OnFailure && len(hosts[progress.Pending]) == total {
-			continue
-		}
-		line := fmt.Sprintf("  %-*s  %d/%d", width, oneLine(stage.Name), len(hosts[progress.Succeeded])+len(hosts[progress.Skipped]), total)
-		for _, state := range slices.Concat(troubled, []progress.State{progress.Stopped, progress.Running, progress.Waiting}) {
-			if len(hosts[state]) > 0 {
-				line += fmt.Sprintf("  %s %s", state, hostlist.Fold(hosts[state]))
-			}
-		}
-		if note != "" {
-			line += ": " + oneLine(note)
+		if stage.Note != "" {
+			line += ": " + oneLine(stage.Note)
 		}
 		lines = append(lines, line)
-		if over = over && ended == total; over {
+		if over = over && stage.Over == stage.Steps; over {
 			firstOpen = len(lines)
 		}
 	}

@@ -116,7 +116,7 @@ func (a *app) reportExec(run store.Run, board *progress.Board, outputs map[strin
 			}
 		}
 		if run.Status != store.Succeeded {
-			a.remark("%s", verdict(run, board))
+			a.remark("%s", verdict(run, board.Trouble()))
 			a.adviseOn(run)
 		}
 	})

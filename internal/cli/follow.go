@@ -74,7 +74,7 @@ func (a *app) follow(ctx context.Context, id int64) error {
 	if err := t.track(ctx); err != nil {
 		return err
 	}
-	if err := a.print(t.run, func() { a.report(t.run, t.board) }); err != nil {
+	if err := a.print(t.run, func() { a.report(t.run, t.board.Trouble()) }); err != nil {
 		return err
 	}
 	return exitFor(t.run)
@@ -95,8 +95,8 @@ func exitFor(run store.Run) error {
 }
 
 // report prints what went wrong in a run, how it stands, and what can be done next.
-func (a *app) report(run store.Run, board *progress.Board) {
-	for _, group := range board.Groups(troubled...) {
+func (a *app) report(run store.Run, trouble []progress.Group) {
+	for _, group := range trouble {
 		a.say("\n%s", oneLine(group.String()))
 		lines := hostLines(group.Tail)
 		if len(lines) > 0 && len(group.Hosts) > 1 {
@@ -106,18 +106,18 @@ func (a *app) report(run store.Run, board *progress.Board) {
 			a.say("  | %s", line)
 		}
 	}
-	a.say("\n%s", verdict(run, board))
+	a.say("\n%s", verdict(run, trouble))
 	a.adviseOn(run)
 }
 
-// verdict says how a run stands, less the causes that its board shows.
-func verdict(run store.Run, board *progress.Board) string {
+// verdict says how a run stands, less the causes in trouble.
+func verdict(run store.Run, trouble []progress.Group) string {
 	headline := fmt.Sprintf("Run %d is %s", run.ID, run.Status)
 	if run.Status.Final() {
 		headline = strings.TrimSuffix(fmt.Sprintf("Run %d %s after %s", run.ID, run.Status, progress.Took(run.Started, run.Finished)), " after ")
 	}
 	summary := run.Summary + "\n"
-	for _, group := range board.Groups(troubled...) {
+	for _, group := range trouble {
 		summary = strings.Replace(summary, group.String()+"\n", "", 1)
 	}
 	if lines := hostLines([]byte(strings.TrimSpace(summary))); len(lines) > 0 {

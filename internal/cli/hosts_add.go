@@ -101,7 +101,7 @@ func (a *app) addHosts(ctx context.Context, req ops.HostsRequest, wait bool) err
 		return err
 	}
 	if !a.json {
-		a.report(t.run, t.board)
+		a.report(t.run, t.board.Trouble())
 	}
 	if !wait {
 		return nil

@@ -83,7 +83,10 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(cmd.Context(), api.GetBoard, id, func(run ops.RunBoard) { a.printRun(run, plan) })
+			if a.json {
+				return a.show(cmd.Context(), api.GetBoard, id, nil)
+			}
+			return a.show(cmd.Context(), api.GetRunBrief, id, func(run ops.RunBrief) { a.printRun(run, plan) })
 		},
 	}
 	cmd.Flags().BoolVar(&plan, "plan", false, "also show the run's commands")
@@ -101,7 +104,7 @@ func (a *app) printOverview(overview ops.Overview) {
 	}
 }
 
-func (a *app) printRun(run ops.RunBoard, withPlan bool) {
+func (a *app) printRun(run ops.RunBrief, withPlan bool) {
 	a.fields("Task", run.Task, "Pool", run.Pool, "Hosts", run.Hosts, "Inputs", joinPairs(run.Inputs),
 		"Asked", clock(run.Created)+" by "+run.Requester.ID, "Retry of", number(run.RetryOf))
 	// An approver has to see what they approve.
@@ -109,11 +112,11 @@ func (a *app) printRun(run ops.RunBoard, withPlan bool) {
 		a.printPlan(run.Plan)
 	}
 	a.say("")
-	lines, _ := stageLines(run.Board)
+	lines, _ := stageLines(run.Plan.Stages, run.Stages)
 	for _, line := range lines {
 		a.say("%s", line)
 	}
-	a.report(run.Run, run.Board)
+	a.report(run.Run, run.Trouble)
 }
 
 func (a *app) auditCommand() *cobra.Command {

@@ -31,7 +31,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		if err := t.track(ctx); err != nil {
 			return err
 		}
-		if err := a.print(t.run, func() { a.report(t.run, t.board) }); err != nil || t.run.Status.Final() {
+		if err := a.print(t.run, func() { a.report(t.run, t.board.Trouble()) }); err != nil || t.run.Status.Final() {
 			return err
 		}
 		return exitUnknown

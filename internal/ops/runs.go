@@ -59,6 +59,23 @@ func (o *Ops) GetBoard(ctx context.Context, c Caller, r RunID) (RunBoard, error)
 	return RunBoard{RunDetail: detail, Board: board, After: log.Last()}, err
 }
 
+// RunBrief is a run with how each stage stands and what went wrong. Unlike a
+// RunBoard, it does not grow with the steps that went well.
+type RunBrief struct {
+	RunDetail
+	Stages  []progress.StageOutline `json:"stages"`
+	Trouble []progress.Group        `json:"trouble,omitempty"`
+}
+
+// GetRunBrief is GetBoard summed up.
+func (o *Ops) GetRunBrief(ctx context.Context, c Caller, r RunID) (RunBrief, error) {
+	run, err := o.GetBoard(ctx, c, r)
+	if err != nil {
+		return RunBrief{}, err
+	}
+	return RunBrief{RunDetail: run.RunDetail, Stages: run.Board.Outline(), Trouble: run.Board.Trouble()}, nil
+}
+
 // RunsRequest lists runs. At most one filter may be set.
 type RunsRequest struct {
 	// Status is a run status, or "active" for all that are not over.
