@@ -25,7 +25,7 @@ func (c View[T]) inChunks(ctx context.Context, q Query, use func([]docdb.Doc) er
 		if q.Limit = size; left > 0 {
 			q.Limit = min(size, left)
 		}
-		docs, err := c.db.List(ctx, c.name, q)
+		docs, err := c.list(ctx, q)
 		return docs, markOutage(err)
 	}
 	docs, err := read(firstChunk)

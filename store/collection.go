@@ -36,6 +36,8 @@ type View[T any] struct {
 	name  string
 	noun  string
 	index func(*T) index
+	// fields is the part, as in [docdb.Query].
+	fields []string
 }
 
 // Collection is the records of one type.
@@ -61,7 +63,12 @@ func (c View[T]) Find(ctx context.Context, ids ...string) ([]T, error) {
 
 // List returns the matching records in the order of their ids.
 func (c View[T]) List(ctx context.Context, q Query) ([]T, error) {
-	return c.decodeAll(c.db.List(ctx, c.name, q))
+	return c.decodeAll(c.list(ctx, q))
+}
+
+func (c View[T]) list(ctx context.Context, q Query) ([]docdb.Doc, error) {
+	q.Fields = c.fields
+	return c.db.List(ctx, c.name, q)
 }
 
 // Count returns the number of matching records.

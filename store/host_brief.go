@@ -27,7 +27,16 @@ type HostBrief struct {
 // HostBriefs reads [Store.Hosts] in brief, by the same ids and queries.
 func (s *Store) HostBriefs() View[HostBrief] {
 	hosts := s.Hosts()
-	return View[HostBrief]{db: s.db, name: hosts.name, noun: hosts.noun, index: func(h *HostBrief) index { return index{ID: HostID(h.Hostname)} }}
+	return View[HostBrief]{
+		db: s.db, name: hosts.name, noun: hosts.noun, fields: briefFields,
+		index: func(h *HostBrief) index { return index{ID: HostID(h.Hostname)} },
+	}
+}
+
+// briefFields is what UnmarshalBSON reads.
+var briefFields = []string{
+	"hostname", "address", "groups", "credential", "login.username", "jump", "node.pool",
+	"facts.error", "facts.os", "facts.cpus", "facts.memorybytes", "facts.gpus",
 }
 
 // UnmarshalBSON reads a stored Host.

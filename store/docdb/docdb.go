@@ -57,6 +57,9 @@ type Query struct {
 	Limit int
 	// Parts is what List returns of each document.
 	Parts Parts
+	// Fields, if set, is all that the reader needs of a body, as paths such as
+	// "facts.os". An engine across a network leaves out the rest.
+	Fields []string
 }
 
 // Parts chooses what to read of a document besides its ID and Rev.

@@ -3,6 +3,7 @@ package docdb
 import (
 	"bytes"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,7 +28,20 @@ func (db *mongoDB) Get(ctx context.Context, collection string, ids ...string) ([
 
 func (db *mongoDB) List(ctx context.Context, collection string, q Query) ([]Doc, error) {
 	filter, _ := mongoRange(q)
-	return db.find(ctx, collection, q.Tag != "", filter, mongoOrder(q).SetProjection(partFields[q.Parts]))
+	return db.find(ctx, collection, q.Tag != "", filter, mongoOrder(q).SetProjection(projection(q)))
+}
+
+func projection(q Query) bson.M {
+	fields := partFields[q.Parts]
+	if len(q.Fields) == 0 || q.Parts == NeitherPart {
+		return fields
+	}
+	fields = maps.Clone(fields)
+	delete(fields, "body")
+	for _, path := range q.Fields {
+		fields["body."+path] = 1
+	}
+	return fields
 }
 
 func (db *mongoDB) Count(ctx context.Context, collection string, q Query) (int, error) {
