@@ -46,7 +46,7 @@ func (a *app) hostListCommand() *cobra.Command {
 
 // overlappedPage is small enough for the server and the command to share the
 // time of a large list, and large enough to add few round trips.
-const overlappedPage = 2500
+const overlappedPage = 3000
 
 func (a *app) printHosts(ctx context.Context, pageSize int, request func(store.Paging) ops.HostListRequest) error {
 	client, err := a.connect(ctx)
