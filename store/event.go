@@ -75,9 +75,9 @@ type Event struct {
 // eventList is the events of an entry.
 type eventList []Event
 
-// UnmarshalBSONValue reads what the bson package wrote, several times as fast as
+// read decodes what the bson package wrote, several times as fast as
 // that would, and into the list's own memory. A large run has millions of events.
-func (l *eventList) UnmarshalBSONValue(_ byte, array []byte) error {
+func (l *eventList) read(array []byte) error {
 	*l = (*l)[:0]
 	before := &Event{}
 	return docdb.EachField(array, func(_ []byte, stored docdb.Value) {

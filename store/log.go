@@ -46,7 +46,7 @@ func (e *entry) UnmarshalBSON(stored []byte) error {
 	}
 	*e = entry{Run: rest.Run, First: rest.First, Epoch: rest.Epoch, Spills: rest.Spills, Events: e.Events[:0]}
 	if events := bson.Raw(stored).Lookup("events"); events.Type == bson.TypeArray {
-		return e.Events.UnmarshalBSONValue(byte(events.Type), events.Value)
+		return e.Events.read(events.Value)
 	}
 	return nil
 }

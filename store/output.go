@@ -111,12 +111,12 @@ func (s *Store) DropOutput(ctx context.Context, run int64) error {
 		return err
 	}
 	err := s.entries().inChunks(ctx, logOf(run), func(docs []docdb.Doc) error {
-		page, err := s.entries().decodeAll(docs, nil)
+		chunk, err := s.entries().decodeAll(docs, nil)
 		if err != nil {
 			return err
 		}
 		var ids []string
-		for _, e := range page {
+		for _, e := range chunk {
 			if slices.ContainsFunc(e.Events, func(event Event) bool { return len(event.Output) > 0 }) {
 				ids = append(ids, entryKey(run, e.First))
 			}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -189,4 +190,14 @@ func TestTheLineFollowsAnotherReplica(t *testing.T) {
 		storeRuns(t, b, 4, 5, Queued)
 		want("2changed;3;4;5;")
 	})
+}
+
+func TestBriefsLeaveTheRestOfAHostInMongoDB(t *testing.T) {
+	s, err := Open(t.Context(), docdbtest.Mongo(t), fixtureKey)
+	noError(t, err)
+	noError(t, s.Hosts().Insert(t.Context(), Host{Hostname: "gpu1", Facts: Facts{OS: "Debian", Kernel: "unread"}}))
+	docs, err := s.HostBriefs().list(t.Context(), Query{})
+	if err != nil || len(docs) != 1 || !bytes.Contains(docs[0].Body, []byte("Debian")) || bytes.Contains(docs[0].Body, []byte("unread")) {
+		t.Errorf("got %+v (%v)", docs, err)
+	}
 }
