@@ -109,7 +109,7 @@ func (c *Cluster) Enrol(ctx context.Context, spec Spec, user string) (*Node, err
 		if before.gate != nil {
 			steps = append(steps, deleteGate(spec.Name))
 		}
-		steps = append(steps, "attempt "+scontrol("delete", "NodeName="+spec.Name), createPlaceholder(spec))
+		steps = append(steps, "attempt "+scontrol("delete", "NodeName="+spec.Name), forgetRecords, createPlaceholder(spec))
 	}
 	// The mark parts the complaints about the record from those about the gate.
 	const mark = "muster-gate:"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ type bench struct {
 	*slurm.Cluster
 	lab *lab.Lab
 	ctl *lab.Host
+	run slurm.Runner
 }
 
 func newBench(t *testing.T, release lab.Release, conf lab.Slurm) bench {
@@ -34,7 +36,7 @@ func newBench(t *testing.T, release lab.Release, conf lab.Slurm) bench {
 		}
 		return string(out), nil
 	}
-	return bench{lab: l, ctl: l.Controller, Cluster: slurm.New(run, run)}
+	return bench{lab: l, ctl: l.Controller, run: run, Cluster: slurm.New(run, run)}
 }
 
 func eachRelease(t *testing.T, test func(*testing.T, lab.Release)) {
@@ -79,6 +81,29 @@ func (b bench) gated(t *testing.T, name string) (*lab.Host, slurm.TestJob) {
 func (b bench) submit(t *testing.T, node, name, script string) string {
 	t.Helper()
 	return b.ctl.Exec(t, `runuser -u alice -- sbatch --parsable -t 30 -D /tmp -o /dev/null -w "$1" -J "$2" --wrap "$3"`, node, name, script)
+}
+
+func TestAPlaceholderThatComesLateLeavesAJoiningNodeAndItsGate(t *testing.T) {
+	eachRelease(t, func(t *testing.T, release lab.Release) {
+		b := newBench(t, release, lab.Slurm{})
+		spec := slurm.Spec{Name: "node1", Shape: slurm.Shape{CPUs: 1, MemoryMB: 100}, Features: []string{"pool"}}
+		enrol := sync.OnceFunc(func() {
+			_, err := b.Enrol(t.Context(), spec, "")
+			must(t, err)
+		})
+		// Another replica enrols the node just after this one has found it missing.
+		overtaken := func(ctx context.Context, script string) (string, error) {
+			defer enrol()
+			return b.run(ctx, script)
+		}
+		other := spec
+		other.Name = "node"
+		_, err := slurm.New(overtaken, b.run).AddPlaceholders(t.Context(), []slurm.Spec{spec, other, other})
+		must(t, err)
+		_, err = b.Gated(t.Context(), "node1")
+		must(t, err)
+		b.node(t, "node")
+	})
 }
 
 func TestNodeLifeOnRealSlurm(t *testing.T) {

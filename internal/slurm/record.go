@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/muster-ops/muster/internal/shell"
 )
 
 // Spec is the record that a dynamic node should have.
@@ -85,9 +87,16 @@ func GPUs(gres string) int { return gresCounts(gres)["gpu"] }
 // ErrNodeTableFull says that the cluster has as many records as MaxNodeCount allows.
 var ErrNodeTableFull = errors.New("the cluster has reached MaxNodeCount. Raise it in slurm.conf and restart slurmctld, or remove nodes that are gone")
 
+// createPlaceholder makes a record unless there is one, for release 24.11 answers
+// a second creation by deleting the first record and its reservations. A script
+// reads the records once, and again after forgetRecords.
 func createPlaceholder(s Spec) string {
-	return "attempt " + scontrol(slices.Concat([]string{"create"}, s.words(), []string{"State=FUTURE"})...)
+	line := shell.Quote("\nNodeName=" + s.Name + " ")
+	return `records=${records-$(echo; exec ` + showNodes + `)}
+case $records in *` + line + `*) ;; *) records=$records` + line + "; attempt " + scontrol(slices.Concat([]string{"create"}, s.words(), []string{"State=FUTURE"})...) + " ;; esac"
 }
+
+const forgetRecords = "unset records"
 
 // whyNotCreated explains a record that is missing after it was created.
 // Release 22.05 reports success when its table is full.
@@ -111,18 +120,17 @@ func (c *Cluster) AddPlaceholders(ctx context.Context, specs []Spec) ([]string, 
 	var added []string
 	missing := slices.DeleteFunc(slices.Clone(specs), func(s Spec) bool { return CheckName(s.Name) != nil || hasNode(nodes, s.Name) })
 	for batch := range slices.Chunk(missing, changesPerScript) {
-		var parts []string
+		var requests []*request
 		for _, spec := range batch {
-			parts = append(parts, createPlaceholder(spec))
+			requests = append(requests, &request{node: spec.Name, change: createPlaceholder(spec), record: true})
 		}
-		out, err := c.call(ctx, "add placeholders", append(parts, showNodes)...)
+		now, err := c.share(ctx, requests...)
 		if err != nil {
 			return added, err
 		}
-		nodes = parseNodes(out[len(batch)])
 		for i, spec := range batch {
-			if !hasNode(nodes, spec.Name) {
-				return added, whyNotCreated(spec.Name, out[i])
+			if !hasNode(now.nodes, spec.Name) {
+				return added, whyNotCreated(spec.Name, now.complaints[requests[i]])
 			}
 			added = append(added, spec.Name)
 		}

@@ -39,16 +39,7 @@ func (c *Cluster) about(ctx context.Context, r request) (answer, error) {
 	if err := CheckName(r.node); err != nil {
 		return answer{}, err
 	}
-	if ctx.Err() != nil {
-		return answer{}, context.Cause(ctx)
-	}
-	sharer := c.reads
-	if r.change != "" {
-		// A change is seen through, so that an undo cannot overtake it, and
-		// one host's cancel does not leave the others' changes half made.
-		sharer, ctx = c.changes, context.WithoutCancel(ctx)
-	}
-	v, err := sharer.Do(ctx, &r)
+	v, err := c.share(ctx, &r)
 	if err != nil {
 		return answer{}, err
 	}
@@ -60,6 +51,19 @@ func (c *Cluster) about(ctx context.Context, r request) (answer, error) {
 		a.gate = new(v.reservations[i])
 	}
 	return a, nil
+}
+
+// share adds requests, which all change something or all only read, to the next call of their kind.
+func (c *Cluster) share(ctx context.Context, requests ...*request) (view, error) {
+	if ctx.Err() != nil {
+		return view{}, context.Cause(ctx)
+	}
+	if requests[0].change == "" {
+		return c.reads.Do(ctx, requests...)
+	}
+	// A change is seen through, so that an undo cannot overtake it, and
+	// one host's cancel does not leave the others' changes half made.
+	return c.changes.Do(context.WithoutCancel(ctx), requests...)
 }
 
 // send makes the changes in order, and then reads once for all.
@@ -81,7 +85,7 @@ func (c *Cluster) send(ctx context.Context, requests []*request) (view, error) {
 	}
 	action := "read Slurm's nodes"
 	if len(changes) > 0 {
-		action = "change Slurm's reservations"
+		action = "change Slurm's records and reservations"
 	}
 	v := view{complaints: map[*request]string{}}
 	for {
