@@ -48,10 +48,10 @@ cd /
 export LC_ALL=C SLURM_TIME_FORMAT=%s
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/slurm/bin
 unset SLURM_CLUSTERS SQUEUE_USERS SQUEUE_STATES SQUEUE_PARTITION SQUEUE_ACCOUNT SQUEUE_QOS SQUEUE_NAMES
-# ask runs a query to which "not found" is an answer and not a failure.
+# ask runs a query to which "Node NAME not found" is an answer and not a failure.
 ask() {
 	if answer=$(exec "$@" 2>&1); then printf '%s\n' "$answer"; return; fi
-	case $answer in *" not found"*) ;; *) printf '%s\n' "$answer" >&2; exit 1 ;; esac
+	case $answer in *"Node "*" not found"*) ;; *) printf '%s\n' "$answer" >&2; exit 1 ;; esac
 }
 # attempt runs a change whose outcome is read back, and prints only its complaint.
 # Without a controller it ends the script, as each further change would wait for one too.
