@@ -34,37 +34,41 @@ var (
 	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "listings", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "listings", "sudo", "no-bash", "script-stages", "copies", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
 	"webhooks", "slash", "queue", "hosts", "tasks", "facts", "big-run", "output", "follow", "backup"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
 func TestBench(t *testing.T) {
 	rows := map[string]func(*testing.T){
-		"new":         func(t *testing.T) { jobRow(t, 0, false, oneProgram) },
-		"pooled":      func(t *testing.T) { jobRow(t, 0, true, oneProgram) },
-		"far-new":     func(t *testing.T) { jobRow(t, *roundTrip, false, oneProgram) },
-		"far-pooled":  func(t *testing.T) { jobRow(t, *roundTrip, true, oneProgram) },
-		"scripts":     func(t *testing.T) { jobRow(t, 0, true, shellScript) },
-		"listings":    func(t *testing.T) { jobRow(t, 0, true, listing) },
-		"one":         oneCommandRow,
-		"many":        manyHostsRow,
-		"large-file":  func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },
-		"small-files": func(t *testing.T) { fileRow(t, *fileCount, 2<<10) },
-		"scale-up-1":  func(t *testing.T) { scaleUpRow(t, 1) },
-		"scale-up-16": func(t *testing.T) { scaleUpRow(t, 16) },
-		"history":     historyRow,
-		"idle":        idleRow,
-		"webhooks":    webhooksRow,
-		"slash":       slashRow,
-		"queue":       queueRow,
-		"hosts":       hostsRow,
-		"tasks":       tasksRow,
-		"facts":       factsRow,
-		"big-run":     bigRunRow,
-		"output":      outputRow,
-		"follow":      followRow,
-		"backup":      backupRow,
+		"new":           func(t *testing.T) { jobRow(t, 0, false, oneProgram) },
+		"pooled":        func(t *testing.T) { jobRow(t, 0, true, oneProgram) },
+		"far-new":       func(t *testing.T) { jobRow(t, *roundTrip, false, oneProgram) },
+		"far-pooled":    func(t *testing.T) { jobRow(t, *roundTrip, true, oneProgram) },
+		"scripts":       func(t *testing.T) { jobRow(t, 0, true, shellScript) },
+		"listings":      func(t *testing.T) { jobRow(t, 0, true, listing) },
+		"sudo":          sudoRow,
+		"no-bash":       noBashRow,
+		"script-stages": scriptStagesRow,
+		"copies":        copiesRow,
+		"one":           oneCommandRow,
+		"many":          manyHostsRow,
+		"large-file":    func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },
+		"small-files":   func(t *testing.T) { fileRow(t, *fileCount, 2<<10) },
+		"scale-up-1":    func(t *testing.T) { scaleUpRow(t, 1) },
+		"scale-up-16":   func(t *testing.T) { scaleUpRow(t, 16) },
+		"history":       historyRow,
+		"idle":          idleRow,
+		"webhooks":      webhooksRow,
+		"slash":         slashRow,
+		"queue":         queueRow,
+		"hosts":         hostsRow,
+		"tasks":         tasksRow,
+		"facts":         factsRow,
+		"big-run":       bigRunRow,
+		"output":        outputRow,
+		"follow":        followRow,
+		"backup":        backupRow,
 	}
 	chosen := strings.Split(*rowNames, ",")
 	for _, name := range chosen {

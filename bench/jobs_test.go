@@ -95,19 +95,21 @@ func (j job) ansible(pooled bool) contender {
 	return c
 }
 
-// spot cannot keep connections between runs, so it connects in every row.
-func (j job) spot(path string) contender {
-	playbook := "user: root\nssh_key: " + j.KeyFile + "\ntargets:\n  all-hosts:\n    hosts:\n"
+// spot cannot keep connections between runs, so it connects in every row. command gives the fields of a stage.
+func (j job) spot(path string, command func(n int) string) contender {
+	playbook := "user: " + j.hosts[0].Login.Username + "\nssh_key: " + j.KeyFile + "\ntargets:\n  all-hosts:\n    hosts:\n"
 	for _, host := range j.hosts[:j.hostCount] {
 		playbook += fmt.Sprintf("      - {name: %s, host: %s, port: %d}\n", host.Hostname, host.Address, host.Login.Port)
 	}
-	commands := j.eachStage(func(n int) string { return fmt.Sprintf("      - {name: s%d, script: %q}\n", n, j.stageCommand(n)) })
+	commands := j.eachStage(func(n int) string { return fmt.Sprintf("      - {name: s%d, %s}\n", n, command(n)) })
 	file := j.write("spot.yml", playbook+"tasks:\n  - name: job\n    commands:\n"+strings.Join(commands, ""))
 	spot := j.tool(path)
 	return j.peer("spot", "spot", nil, func() string {
 		return spot("-p", file, "-t", "all-hosts", "-c", fmt.Sprint(j.hostCount), "-v", "--no-color")
 	})
 }
+
+func (j job) spotScript(n int) string { return fmt.Sprintf("script: %q", j.stageCommand(n)) }
 
 func jobRow(t *testing.T, delay time.Duration, pooled bool, work string) {
 	j := job{newFleet(t, *hostCount, *hostCount, delay), *hostCount, *stageCount, work}
@@ -121,7 +123,7 @@ func jobRow(t *testing.T, delay time.Duration, pooled bool, work string) {
 	}
 	contenders = append(contenders, j.pdsh(prepare), j.ansible(pooled))
 	if path, err := exec.LookPath("spot"); err == nil {
-		contenders = append(contenders, j.spot(path))
+		contenders = append(contenders, j.spot(path, j.spotScript))
 	}
 	race(fmt.Sprintf("%d hosts x %d stages of %q, %s connections, %s round trip added", j.hostCount, j.stageCount, work, connections, delay), contenders)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"hash"
 	"io"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/blake2b"
@@ -19,7 +20,12 @@ type Content struct {
 	open func() (io.ReadCloser, error)
 
 	sha256, blake2b func() (string, error)
+	// text returns the content if it can be part of a script: short, readable and with no NUL.
+	text func() (string, bool)
 }
+
+// maxText is about where a shell takes longer to parse text than to start a program that copies it.
+const maxText = 16 << 10
 
 // NewContent describes size bytes that open can read any number of times.
 func NewContent(size int64, open func() (io.ReadCloser, error)) *Content {
@@ -28,6 +34,12 @@ func NewContent(size int64, open func() (io.ReadCloser, error)) *Content {
 	c.blake2b = c.hashOnce(func() hash.Hash {
 		h, _ := blake2b.New512(nil) // fails only on a key that is too long
 		return h
+	})
+	c.text = sync.OnceValues(func() (string, bool) {
+		var text strings.Builder
+		// Whoever reads it in another way reports the error.
+		ok := size <= maxText && c.copyTo(&text, nil) == nil && !strings.ContainsRune(text.String(), 0)
+		return text.String(), ok
 	})
 	return c
 }

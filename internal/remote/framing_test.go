@@ -86,7 +86,7 @@ func TestARequestCutShortDoesNotRun(t *testing.T) {
 }
 
 func FuzzSurvey(f *testing.F) {
-	f.Add("self 0:0\ntar\nstat 81a4:0:0:root:root:./a\n\\ab  ./a\\\\b\nab *./c\n \n")
+	f.Add("stat 416d:0:0:::/proc/self/\ntar\nstat 81a4:0:0:root:root:./a\n\\ab  ./a\\\\b\nab *./c\n \n")
 	f.Fuzz(func(t *testing.T, text string) {
 		changes, err := parseSurvey(text).changes(Upload{Files: []File{{Name: "a", Content: Bytes([]byte("new"))}}})
 		sha, _ := Bytes([]byte("new")).SHA256()

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -19,7 +18,6 @@ import (
 	"unicode"
 
 	"github.com/muster-ops/muster/internal/refusal"
-	"github.com/muster-ops/muster/internal/shell"
 )
 
 // Upload is a set of files for one folder of a host.
@@ -141,21 +139,25 @@ func (c *Conn) apply(ctx context.Context, upload Upload, changes []change) (err 
 		}
 		return upload.Confirm(ctx)
 	}
-	if len(sent) == 0 || sent[len(sent)-1].Content.size == 0 {
+	receive, streamed := receiveScript(sent, staging)
+	if !streamed || sent[len(sent)-1].Content.size == 0 {
 		// There is no last byte to hold back.
 		if err := confirm(); err != nil {
 			return err
 		}
 	}
-	stdin, feeder := io.Pipe()
-	fed := make(chan struct{})
-	go func() {
-		defer close(fed)
-		feeder.CloseWithError(writeContents(feeder, sent, staging, confirm))
-	}()
-	out, err := c.Run(ctx, Command{Script: applyScript(upload.Folder, changes, sent, staging, guard), Sudo: upload.Sudo, POSIX: true}, stdin)
-	_ = stdin.Close()
-	<-fed
+	command := Command{Script: applyScript(upload.Folder, changes, receive, staging, guard), Sudo: upload.Sudo, POSIX: true}
+	var out Output
+	if streamed {
+		stdin, feeder := io.Pipe()
+		var feeding sync.WaitGroup
+		feeding.Go(func() { feeder.CloseWithError(writeContents(feeder, sent, staging, confirm)) })
+		out, err = c.Run(ctx, command, stdin)
+		_ = stdin.Close()
+		feeding.Wait()
+	} else {
+		out, err = c.Call(ctx, command, "")
+	}
 	if guard.Tripped(out) {
 		return ErrFenced
 	}
@@ -174,10 +176,7 @@ func staged(name, staging string) string {
 
 // writeContents writes one file as it is, and several as a tar archive.
 func writeContents(w io.Writer, sent []change, staging string, confirm func() error) error {
-	switch len(sent) {
-	case 0:
-		return nil
-	case 1:
+	if len(sent) == 1 {
 		return sent[0].Content.copyTo(w, confirm)
 	}
 	archive := newArchive(w)
@@ -209,74 +208,3 @@ func newArchive(w io.Writer) archive {
 }
 
 func (a archive) Close() error { return errors.Join(a.Writer.Close(), a.buffer.Flush()) }
-
-// applyScript stops at the first fault. An archive that was cut short between
-// two files fails at chmod, before anything is renamed.
-func applyScript(folder string, changes, sent []change, staging string, guard Guard) string {
-	var newFolders []string
-	owners, modes, moves := batches{}, batches{}, batches{}
-	stagings := map[string]bool{}
-	for _, c := range changes {
-		at := "./" + c.Name
-		if c.send {
-			at = staged(c.Name, staging)
-			stagings["./"+path.Dir(at)] = true
-			moves.add(shell.Quote("./"+path.Dir(c.Name)+"/"), at)
-		} else if c.isNew {
-			newFolders = append(newFolders, at)
-		}
-		if c.owner != "" {
-			owners.add(shell.Quote(c.owner), at)
-		}
-		modes.add(fmt.Sprintf("%04o", c.mode), at)
-	}
-	private := slices.Sorted(maps.Keys(stagings))
-	receive := ""
-	if len(sent) == 1 {
-		receive = fmt.Sprintf("cat >%s\n[ $(wc -c <%[1]s) = %d ]\n", shell.Quote(staged(sent[0].Name, staging)), sent[0].Content.size)
-	} else if len(sent) > 1 {
-		receive = "tar -xmof -\n"
-	}
-	return guard.Define + "set -e; trap '' PIPE; umask 022\n" +
-		fmt.Sprintf("[ -d %s ] || mkdir -p %[1]s\ncd %[1]s\n", hostPath(folder)) +
-		"tidy() {\n:\n" + eachBatch("rm -rf", private, "") + "}\ntrap tidy EXIT\n" +
-		eachBatch("mkdir -p", newFolders, "") + eachBatch("mkdir -m 700", private, "") + receive + guard.Check +
-		// chown clears the set-user-id bit, so chmod comes second.
-		owners.lines(func(owner string, names []string) string { return eachBatch("chown "+owner, names, "") }) +
-		modes.lines(func(mode string, names []string) string { return eachBatch("chmod "+mode, names, "") }) +
-		moves.lines(func(to string, names []string) string { return eachBatch("mv -f", names, to) })
-}
-
-// batches groups the files that one command can serve.
-type batches map[string][]string
-
-func (b batches) add(key, name string) { b[key] = append(b[key], name) }
-
-func (b batches) lines(format func(key string, names []string) string) string {
-	var text strings.Builder
-	for _, key := range slices.Sorted(maps.Keys(b)) {
-		text.WriteString(format(key, b[key]))
-	}
-	return text.String()
-}
-
-// eachBatch returns lines of "before NAME... after" that stay below any
-// system's limit on arguments.
-func eachBatch(before string, names []string, after string) string {
-	var text strings.Builder
-	for some := range slices.Chunk(names, 400) {
-		fmt.Fprintf(&text, "%s %s %s\n", before, shell.Join(some...), after)
-	}
-	return text.String()
-}
-
-// hostPath quotes a path so that no command takes it for an option. Commands
-// start in the login's home, also under sudo, so that is what ~ means.
-func hostPath(name string) string {
-	if name == "~" || strings.HasPrefix(name, "~/") {
-		name = "." + name[1:]
-	} else if !path.IsAbs(name) {
-		name = "./" + name
-	}
-	return shell.Quote(name)
-}

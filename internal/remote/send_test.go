@@ -63,6 +63,39 @@ func TestFiles(t *testing.T) {
 		equal(t, s.host.Exec(t, "ls -A /etc/new"), "key")
 	})
 
+	s.host.AddUser(t, lab.User{Name: "dan", Shell: "dash", NoBash: true})
+	for user, conn := range map[string]*remote.Conn{"sue": sue, "dan": s.connect(t, "dan")} {
+		t.Run("one short text is left alone only if it is the very same, as "+user, func(t *testing.T) {
+			path := "/home/" + user + "/it's $$ -n"
+			send := func(text string, mode uint32, changed int) {
+				t.Helper()
+				one := file("it's $$ -n", text)
+				one.Mode = mode
+				wantSent(t, conn, remote.Upload{Folder: "~", Files: []remote.File{one}}, changed)
+				equal(t, s.host.ReadFile(t, path), text)
+			}
+			for _, text := range []string{
+				"", "\n", "a", "a\n", "a\n\n", " a", "a\x00", "a", "a\x00b", "\x01a", "a", "a\x7f", "?", "*", "-n", "a\\\n", "'$$' `a` %s \\n \xe4\xff 世\r\n",
+				strings.Repeat("x", 16<<10), strings.Repeat("x", 16<<10+1), strings.Repeat("x", 16<<10), "",
+			} {
+				send(text, 0, 1)
+				send(text, 0, 0)
+			}
+			send("", 0o200, 1)
+			send("a", 0o640, 1)
+			send("a", 0o640, 0)
+			send("a", 0o600, 1)
+			send("b", 0, 1)
+			equal(t, stat(path), "600 "+user+":"+user)
+
+			s.host.Exec(t, `mv "$1" "$1.real"; ln -s "$1.real" "$1"`, path)
+			send("b", 0, 1)
+			s.host.Exec(t, `[ ! -L "$1" ]; rm "$1" "$1.real"; mkfifo "$1"; ! ls -A "${1%/*}" | grep muster`, path)
+			_, err := conn.Send(t.Context(), remote.Upload{Folder: "~", Files: []remote.File{file("it's $$ -n", "")}})
+			wantError(t, err, nil, "not a plain file")
+		})
+	}
+
 	roundTrip := func(t *testing.T, conn *remote.Conn) {
 		want := map[string]string{"empty": "", "large": strings.Repeat("0123456789", 200_000)}
 		upload := remote.Upload{Folder: "~/a tree", Files: []remote.File{{Name: "sub", NewMode: 0o700}, {Name: "sub/void"}}}
@@ -120,7 +153,11 @@ func TestFiles(t *testing.T) {
 			s.host.WaitFor(t, `[ "$(ls -A /small | xargs)" = 'a dir' ]`)
 			equal(t, s.host.ReadFile(t, "/small/a"), "old\n")
 		}
-		_, err := sue.Send(t.Context(), remote.Upload{Folder: "/etc", Files: []remote.File{file("motd", "")}})
+		s.host.Exec(t, "head -c 1M /dev/zero >/small/dir/fill || :")
+		_, err := root.Send(t.Context(), remote.Upload{Folder: "/small", Files: []remote.File{file("a", "new")}})
+		wantError(t, err, nil, "No space")
+		equal(t, s.host.Exec(t, "cat /small/a; ls -A /small"), "old\na\ndir")
+		_, err = sue.Send(t.Context(), remote.Upload{Folder: "/etc", Files: []remote.File{file("motd", "")}})
 		wantError(t, err, nil, "Permission denied", "sudo")
 	})
 

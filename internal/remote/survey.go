@@ -25,10 +25,8 @@ const (
 // survey is what a host already has of an upload.
 type survey struct {
 	hasTar bool
-	// self is "UID:GID" of whoever writes.
-	self  string
-	stats map[string]fileStat
-	sums  map[string]string
+	stats  map[string]fileStat
+	sums   map[string]string
 }
 
 type fileStat struct {
@@ -36,29 +34,24 @@ type fileStat struct {
 	uid, gid, user, group string
 }
 
+// self is the name under which a survey reports the user and group of whoever writes.
+const self = "/proc/self/"
+
 func (c *Conn) survey(ctx context.Context, upload Upload) (survey, error) {
-	// The names go on stdin, for a shell is slow to parse thousands of words.
-	var names, large strings.Builder
-	for _, file := range upload.Files {
-		name := "./" + file.Name
-		names.WriteString(name + "\n")
-		if file.Content != nil && file.Content.size >= largeFile {
-			fmt.Fprintf(&large, "find %s -prune -type f -size %dc -exec $sum {} +\n", shell.Quote(name), file.Content.size)
-		}
-	}
 	owners := ":" // looking up their names for each file takes longer than all the rest
 	if upload.Owner != "" {
 		owners = "%U:%G"
 	}
-	// sort turns a packet for each line into a few.
-	each := fmt.Sprintf(`stat -L -c 'stat %%f:%%u:%%g:%s:%%n' "$@"; find "$@" -prune -type f -size -%dc -exec sha256sum {} + | sort`, owners, largeFile)
+	stat, look := "stat -L -c 'stat %f:%u:%g:"+owners+":%n' ", lookAtMany
+	if len(upload.Files) == 1 && upload.Files[0].Content != nil {
+		look = lookAtOne
+	}
+	body, stdin := look(upload, stat)
 	script := `LC_ALL=C; export LC_ALL
-stat -L -c 'self %u:%g' /proc/self/ || exit
 command -v tar >/dev/null && echo tar
 sum=sha256sum; command -v b2sum >/dev/null && sum=b2sum
-cd ` + hostPath(upload.Folder) + " 2>/dev/null || exit 0\n" +
-		`tr '\n' '\000' | xargs -0 sh -c ` + shell.Quote("exec 2>/dev/null; "+each) + " sh || exit\n" + large.String() + "exit 0"
-	out, err := c.Call(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, names.String())
+cd ` + hostPath(upload.Folder) + " 2>/dev/null || exit 0\n" + body + "exit 0"
+	out, err := c.Call(ctx, Command{Script: script, Sudo: upload.Sudo, POSIX: true}, stdin)
 	if err != nil {
 		return survey{}, err
 	}
@@ -68,6 +61,51 @@ cd ` + hostPath(upload.Folder) + " 2>/dev/null || exit 0\n" +
 	return parseSurvey(string(out.Stdout)), nil
 }
 
+// lookAtMany gives the names on stdin, for a shell is slow to parse thousands of words.
+func lookAtMany(upload Upload, stat string) (script, stdin string) {
+	var names, large strings.Builder
+	for _, file := range upload.Files {
+		names.WriteString("./" + file.Name + "\n")
+		if file.Content != nil && file.Content.size >= largeFile {
+			large.WriteString(sumIfSizeIsRight(file))
+		}
+	}
+	// sort turns a packet for each line into a few.
+	each := fmt.Sprintf(`exec 2>/dev/null; %s"$@"; find "$@" -prune -type f -size -%dc -exec sha256sum {} + | sort`, stat, largeFile)
+	return stat + self + " || exit\n" + `tr '\n' '\000' | xargs -0 sh -c ` + shell.Quote(each) + " sh || exit\n" + large.String(), names.String()
+}
+
+// lookAtOne starts as few programs as it can, since they are most of what a small
+// file costs: none if it is missing, or is short text that bash finds unchanged.
+func lookAtOne(upload Upload, stat string) (script, stdin string) {
+	file := upload.Files[0]
+	name := shell.Quote("./" + file.Name)
+	script, stat = "[ -e "+name+" ] || exit 0\n", stat+self+" "+name
+	if text, short := file.Content.text(); short {
+		sum, _ := file.Content.SHA256() // it has just been read
+		same := "printf '%s  %s\\n' " + sum + " " + name
+		if file.Mode == 0 && upload.Owner == "" {
+			// Nothing else matters then, except that it is a plain file.
+			same += fmt.Sprintf("; printf 'stat %x:::::%%s\\n' %s; exit", typeRegular, name)
+		}
+		// read succeeds if it meets a NUL or one byte too many. A link is replaced, whatever it leads to.
+		script += fmt.Sprintf(`if [ -n "$BASH_VERSION" ]; then
+if [ -f %[1]s ] && [ ! -L %[1]s ] && [ -r %[1]s ] && ! IFS= read -rd '' -n %[2]d text <%[1]s && [ "$text" = %[3]s ]; then %[4]s; fi
+exec %[5]s
+fi
+`, name, len(text)+1, shell.Quote(text), same, stat)
+	}
+	return script + stat + " || exit\n" + sumIfSizeIsRight(file), ""
+}
+
+func sumIfSizeIsRight(file File) string {
+	sum := "sha256sum"
+	if file.Content.size >= largeFile {
+		sum = "$sum"
+	}
+	return fmt.Sprintf("find %s -prune -type f -size %dc -exec %s {} +\n", shell.Quote("./"+file.Name), file.Content.size, sum)
+}
+
 // parseSurvey passes over what it cannot read, which at worst sends a file again.
 func parseSurvey(text string) survey {
 	found := survey{stats: map[string]fileStat{}, sums: map[string]string{}}
@@ -75,8 +113,6 @@ func parseSurvey(text string) survey {
 		switch word, rest, _ := strings.Cut(line, " "); {
 		case word == "tar":
 			found.hasTar = true
-		case word == "self":
-			found.self = rest
 		case word == "stat":
 			if f := strings.SplitN(rest, ":", 6); len(f) == 6 {
 				mode, _ := strconv.ParseUint(f[0], 16, 32)
@@ -126,7 +162,7 @@ func (s survey) changes(upload Upload) ([]change, error) {
 func (s survey) ownerFor(stat fileStat, asked string, replaced bool) string {
 	user, group, _ := strings.Cut(asked, ":")
 	if replaced {
-		uid, gid, _ := strings.Cut(s.self, ":")
+		uid, gid := s.stats[self].uid, s.stats[self].gid
 		if user == "" && uid == "0" && stat.uid != uid {
 			user = stat.uid
 		}

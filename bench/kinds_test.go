@@ -1,0 +1,98 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/muster-ops/muster/internal/lab"
+	"github.com/muster-ops/muster/internal/lab/site"
+)
+
+// These rows are the pooled job with other logins and other kinds of stage, against spot alone.
+
+// jobAs is the short job for a login that it adds to every host.
+func jobAs(t *testing.T, user lab.User) job {
+	j := job{newFleet(t, *hostCount, *hostCount, 0), *hostCount, *stageCount, oneProgram}
+	for i, host := range j.Nodes {
+		host.AddUser(t, user)
+		j.hosts[i].Login.Username = user.Name
+	}
+	return j
+}
+
+// contenders returns muster with the given stages, and spot with the given commands.
+func (j job) contenders(stage, spotCommand func(n int) string) (all []contender) {
+	for _, m := range j.musters() {
+		m.AddTask(j.t, "job", site.Task("", j.eachStage(stage)...), "")
+		all = append(all, m.contender("job", nil, j.verify))
+	}
+	if path, err := exec.LookPath("spot"); err == nil {
+		all = append(all, j.spot(path, spotCommand))
+	}
+	return all
+}
+
+func (j job) title(what string) string {
+	return fmt.Sprintf("%d hosts x %d stages, pooled connections: %s", j.hostCount, j.stageCount, what)
+}
+
+func (j job) commandStage(options ...string) func(int) string {
+	return func(n int) string {
+		return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n), options...)
+	}
+}
+
+func sudoRow(t *testing.T) {
+	j := jobAs(t, lab.User{Name: "ops", Sudo: lab.SudoWithoutPassword})
+	race(j.title("through sudo"), j.contenders(j.commandStage("sudo: true"), func(n int) string { return j.spotScript(n) + ", options: {sudo: true}" }))
+}
+
+func noBashRow(t *testing.T) {
+	j := jobAs(t, lab.User{Name: "ops", Shell: "dash", NoBash: true})
+	race(j.title("on hosts without bash"), j.contenders(j.commandStage(), j.spotScript))
+}
+
+func scriptStagesRow(t *testing.T) {
+	j := jobAs(t, lab.User{Name: "ops"})
+	script := func(n int) string {
+		return fmt.Sprintf("script: %q", "#!/bin/sh\n"+strings.ReplaceAll(j.stageCommand(n), "; ", "\n")+"\n")
+	}
+	stage := func(n int) string {
+		return fmt.Sprintf("  - stage: {name: s%d, hosts: [%q], mode: Script, type: ExecuteScript, describe: {%s}}\n", n, j.hostRange(), script(n))
+	}
+	race(j.title("a script with its own interpreter"), j.contenders(stage, script))
+}
+
+// copiesRow sends a small file in each stage: to hosts that lack it, and to hosts that have it.
+func copiesRow(t *testing.T) {
+	j := jobAs(t, lab.User{Name: "ops"})
+	content := strings.Repeat("key = value\n", 100)
+	source := j.write("files/site.conf", content)
+	all := j.contenders(func(n int) string {
+		return fmt.Sprintf("  - stage: {name: s%d, hosts: [%q], mode: File, type: LocalFiles, describe: {from: site.conf, to: /home/ops, name: %[1]d.conf}}\n", n, j.hostRange())
+	}, func(n int) string { return fmt.Sprintf("copy: {src: %s, dst: /home/ops/%d.conf}", source, n) })
+	empty := func() {
+		for _, host := range j.Nodes {
+			host.Exec(t, "rm -f /home/ops/*.conf")
+		}
+	}
+	arrived := func() {
+		for _, host := range j.Nodes {
+			if got := host.Exec(t, "cat /home/ops/*.conf") + "\n"; got != strings.Repeat(content, j.stageCount) {
+				t.Fatalf("%s has %d bytes", host.Name, len(got))
+			}
+		}
+	}
+	for i := range all {
+		all[i].prepare, all[i].check = empty, arrived
+	}
+	race(j.title("a new file of 1 KiB"), all)
+	for i := range all {
+		all[i].prepare = nil
+	}
+	race(j.title("a file of 1 KiB that is there already"), all)
+}
