@@ -34,7 +34,8 @@ var (
 	roundTrip   = flag.Duration("round-trip", 40*time.Millisecond, "delay of the far and file rows")
 )
 
-var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "listings", "sudo", "no-bash", "script-stages", "copies", "one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
+var rowOrder = []string{"new", "pooled", "far-new", "far-pooled", "scripts", "listings", "sudo", "no-bash", "script-stages", "copies", "far-copies",
+	"one", "many", "large-file", "small-files", "scale-up-1", "scale-up-16", "history", "idle",
 	"webhooks", "slash", "queue", "hosts", "tasks", "facts", "big-run", "output", "follow", "backup"}
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -50,7 +51,8 @@ func TestBench(t *testing.T) {
 		"sudo":          sudoRow,
 		"no-bash":       noBashRow,
 		"script-stages": scriptStagesRow,
-		"copies":        copiesRow,
+		"copies":        func(t *testing.T) { copiesRow(t, 0) },
+		"far-copies":    func(t *testing.T) { copiesRow(t, *roundTrip) },
 		"one":           oneCommandRow,
 		"many":          manyHostsRow,
 		"large-file":    func(t *testing.T) { fileRow(t, 1, *megabytes<<20) },

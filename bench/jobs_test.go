@@ -25,7 +25,7 @@ type job struct {
 const (
 	// oneProgram is the cheapest kind of step for muster, as it needs no subshell.
 	oneProgram = "uname -n"
-	// listing prints about 6 KiB.
+	// listing prints about 5 KiB.
 	listing = "ls -l /etc"
 	// shellScript needs a subshell and starts five programs.
 	shellScript = "cd /etc && for f in passwd group; do cut -d: -f1 $f | wc -l; done; id -un"

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster-ops/muster/internal/lab"
 	"github.com/muster-ops/muster/internal/lab/site"
@@ -15,8 +16,8 @@ import (
 // These rows are the pooled job with other logins and other kinds of stage, against spot alone.
 
 // jobAs is the short job for a login that it adds to every host.
-func jobAs(t *testing.T, user lab.User) job {
-	j := job{newFleet(t, *hostCount, *hostCount, 0), *hostCount, *stageCount, oneProgram}
+func jobAs(t *testing.T, user lab.User, delay time.Duration) job {
+	j := job{newFleet(t, *hostCount, *hostCount, delay), *hostCount, *stageCount, oneProgram}
 	for i, host := range j.Nodes {
 		host.AddUser(t, user)
 		j.hosts[i].Login.Username = user.Name
@@ -47,17 +48,17 @@ func (j job) commandStage(options ...string) func(int) string {
 }
 
 func sudoRow(t *testing.T) {
-	j := jobAs(t, lab.User{Name: "ops", Sudo: lab.SudoWithoutPassword})
+	j := jobAs(t, lab.User{Name: "ops", Sudo: lab.SudoWithoutPassword}, 0)
 	race(j.title("through sudo"), j.contenders(j.commandStage("sudo: true"), func(n int) string { return j.spotScript(n) + ", options: {sudo: true}" }))
 }
 
 func noBashRow(t *testing.T) {
-	j := jobAs(t, lab.User{Name: "ops", Shell: "dash", NoBash: true})
+	j := jobAs(t, lab.User{Name: "ops", Shell: "dash", NoBash: true}, 0)
 	race(j.title("on hosts without bash"), j.contenders(j.commandStage(), j.spotScript))
 }
 
 func scriptStagesRow(t *testing.T) {
-	j := jobAs(t, lab.User{Name: "ops"})
+	j := jobAs(t, lab.User{Name: "ops"}, 0)
 	script := func(n int) string {
 		return fmt.Sprintf("script: %q", "#!/bin/sh\n"+strings.ReplaceAll(j.stageCommand(n), "; ", "\n")+"\n")
 	}
@@ -68,8 +69,8 @@ func scriptStagesRow(t *testing.T) {
 }
 
 // copiesRow sends a small file in each stage: to hosts that lack it, and to hosts that have it.
-func copiesRow(t *testing.T) {
-	j := jobAs(t, lab.User{Name: "ops"})
+func copiesRow(t *testing.T, delay time.Duration) {
+	j := jobAs(t, lab.User{Name: "ops"}, delay)
 	content := strings.Repeat("key = value\n", 100)
 	source := j.write("files/site.conf", content)
 	all := j.contenders(func(n int) string {
@@ -90,9 +91,9 @@ func copiesRow(t *testing.T) {
 	for i := range all {
 		all[i].prepare, all[i].check = empty, arrived
 	}
-	race(j.title("a new file of 1 KiB"), all)
+	race(j.title(fmt.Sprintf("a new file of 1 KiB, %s round trip added", delay)), all)
 	for i := range all {
 		all[i].prepare = nil
 	}
-	race(j.title("a file of 1 KiB that is there already"), all)
+	race(j.title(fmt.Sprintf("a file of 1 KiB that is there already, %s round trip added", delay)), all)
 }
