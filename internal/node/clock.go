@@ -16,7 +16,7 @@ ln -sf "/usr/share/zoneinfo/$zone" /etc/localtime.muster-new
 mv -f /etc/localtime.muster-new /etc/localtime
 mark /etc/localtime
 if [ -f /etc/timezone ]; then
-	echo "$zone" | put /etc/timezone 644 ''
+	put /etc/timezone 644 '' echo "$zone"
 	mark /etc/timezone
 fi
 `,

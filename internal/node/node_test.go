@@ -127,6 +127,23 @@ func TestDialTellsPortsApartWithEachTool(t *testing.T) {
 	}
 }
 
+func TestTheTimeZoneIsSetInBothFilesAndReverted(t *testing.T) {
+	t.Parallel()
+	h := lab.New(t, lab.Options{Nodes: 1}).Nodes[0]
+	h.Exec(t, "echo Etc/UTC >/etc/timezone; ln -sf /usr/share/zoneinfo/Etc/UTC /etc/localtime")
+	want := func(zone string) {
+		t.Helper()
+		if got := h.Exec(t, "cat /etc/timezone; readlink /etc/localtime"); got != zone+"\n/usr/share/zoneinfo/"+zone {
+			t.Errorf("got %q, want %s in both", got, zone)
+		}
+	}
+	set := SetTimezone("Asia/Shanghai")
+	apply(t, h, set)
+	want("Asia/Shanghai")
+	apply(t, h, set.Changes().Revert())
+	want("Etc/UTC")
+}
+
 func TestNTPServersAreADropInForTheDaemonThatIsThere(t *testing.T) {
 	t.Parallel()
 	h := lab.New(t, lab.Options{Nodes: 1}).Nodes[0]
