@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"fmt"
 	"io"
 	"testing"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/muster-ops/muster/internal/remote"
 )
 
-// Under bash 5, a step that starts one job runs in the launcher itself.
+// Under bash 4.4 and later, a step that starts one job runs in the launcher itself.
 func TestAStepWithoutASubshellIsAStepLikeAnyOther(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -44,6 +45,13 @@ func TestAStepWithoutASubshellIsAStepLikeAnyOther(t *testing.T) {
 	subtest("aliases", "an alias may be anything", "shopt -s expand_aliases; alias uname='cd /'", func(t *testing.T, j *remote.Journal) {
 		wantStep(t, j, script("uname"), "", 0)
 		wantStep(t, j, script("echo $PWD"), "/home/aliases\n", 0)
+	})
+
+	subtest("tools", "its output is collected with the real dd and wc", "dd() { echo mine; }; wc() { echo 0; }", func(t *testing.T, j *remote.Journal) {
+		all := sequence(200_000)
+		for _, size := range []int{2000, remote.HeadBytes + 1} {
+			wantStep(t, j, script(fmt.Sprint("seq 200000 | head -c ", size)), all[:size], 0)
+		}
 	})
 
 	subtest("own", "its $$ is its own, in a pipeline too", "", func(t *testing.T, j *remote.Journal) {

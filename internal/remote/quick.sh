@@ -87,7 +87,7 @@ _m_take_ready() {
 _m_scoop() {
 	for _m_b in 1 2 3; do
 		[[ $_m_a = 0 ]] || break
-		! read -t 0 -u 4 || dd bs=65536 count=1 <&4 >>"$_m_at.out" || echo full >>"$_m_at.mark"
+		! read -t 0 -u 4 || command dd bs=65536 count=1 <&4 >>"$_m_at.out" || echo full >>"$_m_at.mark"
 		$_m_next 1 0.2
 	done
 	[[ $_m_a = 1 ]] || { _m_long; return; }
@@ -104,7 +104,7 @@ _m_scoop() {
 }
 
 _m_long() {
-	_m_have=$(wc -c <"$_m_at.out") || _m_have=0
+	_m_have=$(exec wc -c <"$_m_at.out") || _m_have=0
 	_m_collect
 	# A stop's signal may yet reach the launcher, and must not find another step there.
 	[ -z "$_m_stopped" ] || exit
