@@ -71,8 +71,9 @@ func request(line string) string {
 // load returns what the loader needs on its stdin to evaluate text. Whatever
 // follows on stdin is left for text to read.
 func load(text string) string {
-	const defineNewline = `set +aeu; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; else _m_nl=${IFS#??}; fi; `
-	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(defineNewline+"_m_relay="+quoteLine(inLoginShell)+"; eval "+quoteLine(text))
+	// The login scripts' options and IFS would break our scripts, or print the secrets in them.
+	const prepare = `set +aeuvx; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; printf -v IFS ' \t\n'; else _m_nl=${IFS#??}; fi; `
+	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(prepare+"_m_relay="+quoteLine(inLoginShell)+"; eval "+quoteLine(text))
 }
 
 func (c Command) check() error {

@@ -54,6 +54,15 @@ func TestAStepWithoutASubshellIsAStepLikeAnyOther(t *testing.T) {
 		}
 	})
 
+	subtest("strict", "the login may change IFS", `IFS=$'\n\t'`, func(t *testing.T, j *remote.Journal) {
+		wantStep(t, j, script("echo out; exit 3"), "out\n", 3)
+		wantStep(t, j, remote.Command{Script: "id -u", Sudo: true}, "0\n", 0)
+	})
+
+	subtest("traced", "a login's tracing does not print its script and secrets", "set -vx", func(t *testing.T, j *remote.Journal) {
+		wantStep(t, j, remote.Command{Script: "echo out", Env: []string{"MUSTER_SECRET_A=it's secret"}}, "out\n", 0)
+	})
+
 	subtest("own", "its $$ is its own, in a pipeline too", "", func(t *testing.T, j *remote.Journal) {
 		wantStep(t, j, script("(/bin/kill -s USR1 $$) | true"), "", 138)
 	})

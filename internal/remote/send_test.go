@@ -96,6 +96,16 @@ func TestFiles(t *testing.T) {
 		})
 	}
 
+	t.Run("an error does not quote the file, even if the login turns tracing on", func(t *testing.T) {
+		s.host.AddUser(t, lab.User{Name: "tracy"})
+		s.host.WriteFile(t, "/home/tracy/.bashrc", "set -vx", 0o644)
+		_, err := s.connect(t, "tracy").Send(t.Context(), remote.Upload{Folder: "~", Files: []remote.File{file("key", "hunter2")}, Owner: "root"})
+		wantError(t, err, nil, "not permitted")
+		if strings.Contains(err.Error(), "hunter2") {
+			t.Error(err)
+		}
+	})
+
 	roundTrip := func(t *testing.T, conn *remote.Conn) {
 		want := map[string]string{"empty": "", "large": strings.Repeat("0123456789", 200_000)}
 		upload := remote.Upload{Folder: "~/a tree", Files: []remote.File{{Name: "sub", NewMode: 0o700}, {Name: "sub/void"}}}
