@@ -66,6 +66,11 @@ func TestCall(t *testing.T) {
 		wantCall(t, conn, script("wc -l <logins"), "", "2\n", "", 0)
 	})
 
+	subtest(lab.User{Name: "exports"}, "its input is in no environment, even if the login exports everything", func(t *testing.T, conn *remote.Conn) {
+		s.host.WriteFile(t, "/home/exports/.bashrc", "set -a", 0o644)
+		wantCall(t, conn, script("env | grep -c hunter[2]"), "hunter2", "0\n", "", 1)
+	})
+
 	subtest(lab.User{Name: "cut"}, "a script that has begun is not repeated", func(t *testing.T, conn *remote.Conn) {
 		wantCall(t, conn, script("true"), "", "", "", 0)
 		_, err := conn.Call(t.Context(), script("echo ran >>marker; sleep 0.5; kill -9 $PPID"), "")

@@ -72,7 +72,8 @@ func request(line string) string {
 // follows on stdin is left for text to read.
 func load(text string) string {
 	// The login scripts' options and IFS would break our scripts, or print the secrets in them.
-	const prepare = `set +aeuvx; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; printf -v IFS ' \t\n'; else _m_nl=${IFS#??}; fi; `
+	// Under set -a, the loader has exported _m_line, which holds each request.
+	const prepare = `set +aeuvx; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; printf -v IFS ' \t\n'; export -n _m_line; else _m_nl=${IFS#??}; fi; `
 	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(prepare+"_m_relay="+quoteLine(inLoginShell)+"; eval "+quoteLine(text))
 }
 
