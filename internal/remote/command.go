@@ -35,10 +35,15 @@ const loginCommand = `test "$SHELL" -ef /bin/bash && eval '` + loader + `'; ` +
 // that, which is a password that sudo did not ask for.
 const loader = `while read -r _m_line; do case $_m_line in _m_read*) break;; esac; done; eval "$_m_line"; exit`
 
+// prepare undoes the login scripts' options and IFS, which would break our scripts
+// or print the secrets in them. Under set -a, the loader has exported _m_line.
+const prepare = `set +aeuvx; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; printf -v IFS ' \t\n'; export -n _m_line; else _m_nl=${IFS#??}; fi`
+
 // readRequest reads one request into _m_line, and nothing beyond it. It fails
 // on a request that was cut short, so half a command never runs. Bash reads a
-// known length at once; other shells read a line byte by byte.
-const readRequest = `_m_read() { read -r _m_line && case ${BASH_VERSION-} in ""|[23].*) IFS= read -r _m_line;; *) LC_ALL=C read -rN "$_m_line" _m_line;; esac; }`
+// known length at once; other shells read line by line and byte by byte.
+const readRequest = `_m_read() { read -r _m_a _m_b && case $BASH_VERSION in ""|[23].*) _m_line=; while [ $((_m_b -= 1)) -ge 0 ]; do ` +
+	`IFS= read -r _m_a || return; _m_line=$_m_line$_m_a$_m_nl; done;; *) LC_ALL=C read -rN "$_m_a" _m_line;; esac; }`
 
 // findShells sets _m_sh to the command that starts another shell like this one,
 // and _m_login to the login shell if that is of another kind.
@@ -59,22 +64,20 @@ esac
 `
 
 // quoteLine quotes text as one word of a request, with no line break in it.
+// Shells other than bash take quadratic time over a request's lines.
 func quoteLine(text string) string {
 	return strings.ReplaceAll(shell.Quote(text), "\n", `'"$_m_nl"'`)
 }
 
-// request frames one line of shell for readRequest.
-func request(line string) string {
-	return fmt.Sprintf("%d\n%s\n", len(line)+1, line)
+// request frames shell text for readRequest.
+func request(text string) string {
+	return fmt.Sprintf("%d %d\n%s\n", len(text)+1, strings.Count(text, "\n")+1, text)
 }
 
 // load returns what the loader needs on its stdin to evaluate text. Whatever
 // follows on stdin is left for text to read.
 func load(text string) string {
-	// The login scripts' options and IFS would break our scripts, or print the secrets in them.
-	// Under set -a, the loader has exported _m_line, which holds each request.
-	const prepare = `set +aeuvx; if [ -n "$BASH_VERSION" ]; then _m_nl=$'\n'; printf -v IFS ' \t\n'; export -n _m_line; else _m_nl=${IFS#??}; fi; `
-	return readRequest + `; _m_read && eval "$_m_line"` + "\n" + request(prepare+"_m_relay="+quoteLine(inLoginShell)+"; eval "+quoteLine(text))
+	return readRequest + "; " + prepare + `; _m_read && eval "$_m_line"` + "\n" + request("_m_relay="+shell.Quote(inLoginShell)+"\n"+text)
 }
 
 func (c Command) check() error {

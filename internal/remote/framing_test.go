@@ -76,7 +76,7 @@ func FuzzRequest(f *testing.F) {
 
 func TestARequestCutShortDoesNotRun(t *testing.T) {
 	for _, sh := range []string{"sh", "bash"} {
-		whole := readRequest + `; _m_read && eval "$_m_line"` + "\n" + request("echo ran; echo on")
+		whole := load("echo ran\necho on")
 		for cut := range 12 {
 			if got, want := loaded(sh, whole[:len(whole)-cut]) != "", cut == 0; got != want {
 				t.Errorf("%s, %d bytes short: ran is %v", sh, cut, got)

@@ -45,7 +45,7 @@ _m_await() {
 # without a fork. Its path is written out here because bash copies a function's
 # body for each call. echo makes one write where printf makes one a line.
 _m_serve() {
-	while read -r _m_a && read -rN "$_m_a" _m_line; do
+	while read -r _m_a _m_b && read -rN "$_m_a" _m_line; do
 		_m_step=
 		eval "$_m_line"
 		[[ $_m_step ]] || continue

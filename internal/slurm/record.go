@@ -92,7 +92,7 @@ var ErrNodeTableFull = errors.New("the cluster has reached MaxNodeCount. Raise i
 // reads the records once, and again after forgetRecords.
 func createPlaceholder(s Spec) string {
 	line := shell.Quote("\nNodeName=" + s.Name + " ")
-	return `records=${records-$(echo; exec ` + showNodes + `)}
+	return `records=${records-$(echo; ` + showNodes + `)}
 case $records in *` + line + `*) ;; *) records=$records` + line + "; attempt " + scontrol(slices.Concat([]string{"create"}, s.words(), []string{"State=FUTURE"})...) + " ;; esac"
 }
 

@@ -50,13 +50,13 @@ PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/slu
 unset SLURM_CLUSTERS SQUEUE_USERS SQUEUE_STATES SQUEUE_PARTITION SQUEUE_ACCOUNT SQUEUE_QOS SQUEUE_NAMES
 # ask runs a query to which "Node NAME not found" is an answer and not a failure.
 ask() {
-	if answer=$(exec "$@" 2>&1); then printf '%s\n' "$answer"; return; fi
+	if answer=$("$@" 2>&1); then printf '%s\n' "$answer"; return; fi
 	case $answer in *"Node "*" not found"*) ;; *) printf '%s\n' "$answer" >&2; exit 1 ;; esac
 }
 # attempt runs a change whose outcome is read back, and prints only its complaint.
 # Without a controller it ends the script, as each further change would wait for one too.
 attempt() {
-	if answer=$(exec "$@" 2>&1); then return; fi
+	if answer=$("$@" 2>&1); then return; fi
 	case $answer in *"Unable to contact slurm controller"*) printf '%s\n' "$answer" >&2; exit 1 ;; esac
 	printf '%s\n' "$answer"
 }
