@@ -41,7 +41,7 @@ _m_await() {
 	read -r $_m_patiently -u "$_m_told" _m_status || { _m_load; [ -n "$_m_stopped" ] || exit; _m_status=143; }
 }
 
-# A step that prints under 160 bytes with no NUL and ends within 0.7 s is collected
+# Bash 5 collects a step that prints under 160 bytes with no NUL and ends within 0.7 s
 # without a fork. Its path is written out here because bash copies a function's
 # body for each call. echo makes one write where printf makes one a line.
 _m_serve() {
