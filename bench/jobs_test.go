@@ -52,9 +52,15 @@ func (j job) eachStage(format func(n int) string) (texts []string) {
 	return texts
 }
 
+func (j job) commandStage(options ...string) func(int) string {
+	return func(n int) string {
+		return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n), options...)
+	}
+}
+
 func (j job) muster(m muster, pooled bool) contender {
 	name := fmt.Sprint("job", j.hostCount)
-	m.AddTask(j.t, name, site.Task("", j.eachStage(func(n int) string { return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n)) })...), "")
+	m.AddTask(j.t, name, site.Task("", j.eachStage(j.commandStage())...), "")
 	if pooled {
 		return m.contender(name, nil, j.verify)
 	}
@@ -95,8 +101,13 @@ func (j job) ansible(pooled bool) contender {
 	return c
 }
 
-// spot cannot keep connections between runs, so it connects in every row. command gives the fields of a stage.
-func (j job) spot(path string, command func(n int) string) contender {
+// spot returns no contender unless it is on PATH. It cannot keep connections between
+// runs, so it connects in every row. command gives the fields of a stage.
+func (j job) spot(command func(n int) string) []contender {
+	path, err := exec.LookPath("spot")
+	if err != nil {
+		return nil
+	}
 	playbook := "user: " + j.hosts[0].Login.Username + "\nssh_key: " + j.KeyFile + "\ntargets:\n  all-hosts:\n    hosts:\n"
 	for _, host := range j.hosts[:j.hostCount] {
 		playbook += fmt.Sprintf("      - {name: %s, host: %s, port: %d}\n", host.Hostname, host.Address, host.Login.Port)
@@ -104,9 +115,9 @@ func (j job) spot(path string, command func(n int) string) contender {
 	commands := j.eachStage(func(n int) string { return fmt.Sprintf("      - {name: s%d, %s}\n", n, command(n)) })
 	file := j.write("spot.yml", playbook+"tasks:\n  - name: job\n    commands:\n"+strings.Join(commands, ""))
 	spot := j.tool(path)
-	return j.peer("spot", "spot", nil, func() string {
+	return []contender{j.peer("spot", "spot", nil, func() string {
 		return spot("-p", file, "-t", "all-hosts", "-c", fmt.Sprint(j.hostCount), "-v", "--no-color")
-	})
+	})}
 }
 
 func (j job) spotScript(n int) string { return fmt.Sprintf("script: %q", j.stageCommand(n)) }
@@ -122,9 +133,7 @@ func jobRow(t *testing.T, delay time.Duration, pooled bool, work string) {
 		connections, prepare = "pooled", nil
 	}
 	contenders = append(contenders, j.pdsh(prepare), j.ansible(pooled))
-	if path, err := exec.LookPath("spot"); err == nil {
-		contenders = append(contenders, j.spot(path, j.spotScript))
-	}
+	contenders = append(contenders, j.spot(j.spotScript)...)
 	race(fmt.Sprintf("%d hosts x %d stages of %q, %s connections, %s round trip added", j.hostCount, j.stageCount, work, connections, delay), contenders)
 }
 

@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -31,20 +30,11 @@ func (j job) contenders(stage, spotCommand func(n int) string) (all []contender)
 		m.AddTask(j.t, "job", site.Task("", j.eachStage(stage)...), "")
 		all = append(all, m.contender("job", nil, j.verify))
 	}
-	if path, err := exec.LookPath("spot"); err == nil {
-		all = append(all, j.spot(path, spotCommand))
-	}
-	return all
+	return append(all, j.spot(spotCommand)...)
 }
 
 func (j job) title(what string) string {
 	return fmt.Sprintf("%d hosts x %d stages, pooled connections: %s", j.hostCount, j.stageCount, what)
-}
-
-func (j job) commandStage(options ...string) func(int) string {
-	return func(n int) string {
-		return site.Stage(fmt.Sprint("s", n), j.hostRange(), j.stageCommand(n), options...)
-	}
 }
 
 func sudoRow(t *testing.T) {
